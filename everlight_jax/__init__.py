@@ -1,0 +1,1 @@
+"""An editable HDR environment map from one photo."""

@@ -1,0 +1,1 @@
+"""The sphere, the camera and the warps between them. Pure JAX."""

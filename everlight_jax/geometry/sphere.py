@@ -1,0 +1,66 @@
+"""The equirectangular grid.
+
+A map is `[..., H, 2H, C]`, with the horizon level and the photo's heading at the centre column.
+Texel centres lie at u, v = (i + ½) / size. With φ = 2π(u − ½) and θ = πv,
+
+    direction = (sinθ sinφ, cosθ, −sinθ cosφ):  +X right, +Y up, −Z ahead.
+
+Azimuth is positive to the right and elevation upwards. Colour is linear Rec.709 RGB.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+# Accelerators multiply float32 matrices in fewer bits by default, which loses a sun's position.
+EXACT = jax.lax.Precision.HIGHEST
+
+
+def direction_from_angles(azimuth_deg: ArrayLike, elevation_deg: ArrayLike) -> Float[Array, "*b 3"]:
+    azimuth, elevation = jnp.radians(azimuth_deg), jnp.radians(elevation_deg)
+    level = jnp.cos(elevation)
+    axes = level * jnp.sin(azimuth), jnp.sin(elevation), -level * jnp.cos(azimuth)
+    return jnp.stack(jnp.broadcast_arrays(*axes), axis=-1)
+
+
+def angles_from_direction(direction: Float[Array, "*b 3"]) -> tuple[Array, Array]:
+    """Azimuth and elevation in degrees. The direction may have any length."""
+    x, y, z = direction[..., 0], direction[..., 1], direction[..., 2]
+    return jnp.degrees(jnp.arctan2(x, -z)), jnp.degrees(jnp.arctan2(y, jnp.hypot(x, z)))
+
+
+def directions(height: int) -> Float[Array, "H W 3"]:
+    """The direction through the centre of each texel."""
+    step = 180 / height
+    azimuth = (jnp.arange(2 * height) + 0.5) * step - 180
+    elevation = 90 - (jnp.arange(height) + 0.5) * step
+    # Behind the barrier, XLA does not spend seconds folding tables of directions into constants.
+    azimuth, elevation = jax.lax.optimization_barrier((azimuth, elevation))
+    return direction_from_angles(azimuth[None, :], elevation[:, None])
+
+
+def solid_angles(height: int) -> Float[np.ndarray, "H 1 1"]:
+    """The solid angle of one texel in each row, shaped to multiply a map."""
+    edges = np.cos(np.linspace(0, np.pi, height + 1))
+    return (-np.diff(edges) * np.pi / height).astype(np.float32)[:, None, None]
+
+
+def flux(envmap: Float[Array, "*b H W C"]) -> Float[Array, "*b C"]:
+    """Radiance integrated over the sphere."""
+    return jnp.sum(envmap * solid_angles(envmap.shape[-3]), axis=(-3, -2))
+
+
+def luminance(rgb: Float[Array, "*b 3"]) -> Float[Array, " *b"]:
+    return 0.2126 * rgb[..., 0] + 0.7152 * rgb[..., 1] + 0.0722 * rgb[..., 2]
+
+
+def normalize(vector: Float[Array, "*b 3"]) -> Float[Array, "*b 3"]:
+    """The unit vector. Zero stays zero, with a finite gradient."""
+    return vector * jax.lax.rsqrt(jnp.maximum(jnp.sum(vector**2, axis=-1, keepdims=True), 1e-24))
+
+
+def angle_between(a: Float[Array, "*b 3"], b: Float[Array, "*b 3"]) -> Float[Array, " *b"]:
+    """In degrees, and accurate for small angles too."""
+    sine = jnp.linalg.norm(jnp.cross(a, b), axis=-1)
+    return jnp.degrees(jnp.arctan2(sine, jnp.sum(a * b, axis=-1)))

@@ -1,0 +1,1 @@
+"""Spherical gaussian lights: rendering, fitting and editing. Pure JAX."""

@@ -1,0 +1,55 @@
+"""Lights as spherical gaussians (Eq. 3): L(ω) = Σ c · exp((ω·ξ − 1) / σ²).
+
+K is the number of slots. A slot whose colour is zero holds no light, which keeps shapes fixed.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, ArrayLike, Float
+
+from everlight_jax.geometry.sphere import directions, luminance, normalize, solid_angles
+
+# The narrowest lobe that a map holds, in texels: below this its centroid snaps to the grid.
+NARROWEST_LOBE = 0.5
+
+
+def lobe_solid_angle(sigma: ArrayLike) -> Array:
+    """The flux of a lobe whose peak is one."""
+    return -2 * jnp.pi * jnp.square(sigma) * jnp.expm1(-2 / jnp.square(sigma))
+
+
+@struct.dataclass
+class Lights:
+    direction: Float[Array, "*b K 3"]  # ξ, a unit vector towards the light.
+    sigma: Float[Array, "*b K"]  # σ, the bandwidth in radians.
+    color: Float[Array, "*b K 3"]  # c, the peak radiance.
+
+    @classmethod
+    def from_flux(cls, direction: Array, sigma: Array, flux: Array) -> "Lights":
+        return cls(direction, sigma, flux / lobe_solid_angle(sigma)[..., None])
+
+    @property
+    def flux(self) -> Float[Array, "*b K 3"]:
+        return self.color * lobe_solid_angle(self.sigma)[..., None]
+
+    def brightest_first(self) -> "Lights":
+        """One set of lights in order of falling flux, which puts empty slots last."""
+        order = jnp.argsort(-luminance(self.flux))
+        return jax.tree.map(lambda field: field[order], self)
+
+
+def lobes(direction: Float[Array, "K 3"], sigma: Float[Array, " K"], height: int) -> Array:
+    """A `[K, H, 2H]` map of unit flux for each light. A narrow lobe is widened to fit the grid."""
+    sigma = jnp.maximum(sigma, NARROWEST_LOBE * jnp.pi / height)[:, None, None]
+    grid, centre = directions(height), normalize(direction)[:, None, None]
+    # Half the squared chord is 1 − ω·ξ, without the cancellation that ruins a sun in float32.
+    chord = sum((grid[..., axis] - centre[..., axis]) ** 2 for axis in range(3))
+    shape = jnp.exp(-chord / (2 * sigma**2))
+    return shape / jnp.sum(shape * solid_angles(height)[..., 0], axis=(1, 2), keepdims=True)
+
+
+def render_lights(lights: Lights, height: int) -> Float[Array, "H W 3"]:
+    """The map of one set of lights. Each keeps its flux at any resolution."""
+    shapes = lobes(lights.direction, lights.sigma, height)
+    return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=jax.lax.Precision.HIGHEST)
