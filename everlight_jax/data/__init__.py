@@ -1,0 +1,1 @@
+"""Training data: stored panoramas, their batches, and the views cut from them."""
