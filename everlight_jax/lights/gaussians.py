@@ -3,12 +3,15 @@
 K is the number of slots. A slot whose colour is zero holds no light, which keeps shapes fixed.
 """
 
+from collections.abc import Iterable
+
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
 from everlight_jax.geometry.sphere import directions, luminance, normalize, solid_angles
+from everlight_jax.lights import edits
 
 # The narrowest lobe that a map holds, in texels: below this its centroid snaps to the grid.
 NARROWEST_LOBE = 0.5
@@ -29,6 +32,14 @@ class Lights:
     def from_flux(cls, direction: Array, sigma: Array, flux: Array) -> "Lights":
         return cls(direction, sigma, flux / lobe_solid_angle(sigma)[..., None])
 
+    @classmethod
+    def of(cls, entries: Iterable[edits.Light] = ()) -> "Lights":
+        """From lights in degrees, as `listed` returns them. No lights at all is valid."""
+        return cls(*edits.as_arrays(entries))
+
+    def __len__(self) -> int:
+        return self.sigma.shape[-1]
+
     @property
     def flux(self) -> Float[Array, "*b K 3"]:
         return self.color * lobe_solid_angle(self.sigma)[..., None]
@@ -37,6 +48,16 @@ class Lights:
         """One set of lights in order of falling flux, which puts empty slots last."""
         order = jnp.argsort(-luminance(self.flux))
         return jax.tree.map(lambda field: field[order], self)
+
+    listed = edits.listed
+    strengths = edits.strengths
+    add = edits.add
+    remove = edits.remove
+    move = edits.move
+    turn = edits.turn
+    brighten = edits.brighten
+    tint = edits.tint
+    resize = edits.resize
 
 
 def lobes(direction: Float[Array, "K 3"], sigma: Float[Array, " K"], height: int) -> Array:
