@@ -1,0 +1,59 @@
+"""The `everlight` command.
+
+Each subcommand is a function in its own module. It imports JAX and NumPy inside its body, so that
+`--help` is instant, and reports a failure by raising one of the errors in `errors.py`.
+"""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from everlight_jax.cli.terminal import report_error
+from everlight_jax.errors import EverLightError, UsageError
+
+app = typer.Typer(
+    add_completion=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    pretty_exceptions_enable=False,
+    # Plain help appears in a third of the time.
+    rich_markup_mode=None,
+)
+
+# Commands, in the order that --help lists them.
+
+
+@app.callback(invoke_without_command=True)
+def everlight(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """An editable HDR environment map from one photo."""
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"everlight {metadata.version('everlight-jax')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help(), err=True)
+        raise typer.Exit(2)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status: 1 if an input failed, 2 for a wrong call."""
+    try:
+        status = app(arguments, prog_name="everlight", standalone_mode=False)
+        return status if isinstance(status, int) else 0
+    except UsageError as error:
+        report_error(error)
+        return 2
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See '{context.command_path} --help'." if context else ""
+        report_error(f"{error.format_message().rstrip('.')}.{hint}")
+        return error.exit_code
+    except (EverLightError, OSError) as error:
+        report_error(error)
+        return 1

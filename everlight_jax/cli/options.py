@@ -1,0 +1,20 @@
+"""Options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+Weights = Annotated[
+    Path | None,
+    typer.Option("--weights", metavar="FILE", help="A weights file, instead of the shipped one."),
+]
+Width = Annotated[
+    int | None,
+    typer.Option("--width", metavar="PX", help="The map's width: an even number from 64 to 8192."),
+]
+Overwrite = Annotated[
+    bool,
+    typer.Option("--overwrite", help="Replace results that were edited, or are another photo's."),
+]

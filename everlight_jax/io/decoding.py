@@ -1,0 +1,249 @@
+"""Any image file to upright pixels in sRGB or linear Rec.709. Photos and panoramas share this."""
+
+import functools
+import io
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+from PIL import ExifTags, Image, ImageCms
+
+from everlight_jax.errors import EverLightError
+from everlight_jax.io import hdr
+from everlight_jax.io.files import require_file, require_size
+
+try:
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+except ImportError:
+    pillow_heif = None
+
+# Every file that is opened here is held to our own limit, which is higher than Pillow's.
+if Image.MAX_IMAGE_PIXELS is not None:
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, hdr.MAX_PIXELS)
+
+HEIF_SUFFIXES = (".heic", ".heif", ".hif")
+RAW_SUFFIXES = (
+    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw", ".nef", ".nrw"),
+    *(".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
+)
+# Pillow knows more, but some of those start other programs.
+FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "GIF", *(["HEIF"] if pillow_heif else []))
+LINEAR_SIGNATURES = (b"\x76\x2f\x31\x01", b"#?")  # EXR and Radiance.
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+DNG_VERSION_TAG = 50706
+
+
+class Pixels(NamedTuple):
+    """An upright image, kept as compact as its file had it."""
+
+    # [H, W, 3 or 4]. Integers are sRGB with straight alpha; floats are linear and premultiplied.
+    values: np.ndarray
+    exif: dict[int, Any] = {}  # The camera's own tags; never those of GPS.
+    full_size: tuple[int, int] | None = None  # The file's width and height, before any turn.
+    repaired: int = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.values.shape[0], self.values.shape[1]
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.values.dtype.kind == "f"
+
+    def linear(self) -> np.ndarray:
+        return linearize(self.values)
+
+
+def linearize(values: np.ndarray) -> np.ndarray:
+    """`Pixels.values`, or any part of them, as linear premultiplied float32."""
+    if values.dtype.kind == "f":
+        return values
+    white = np.iinfo(values.dtype).max
+    linear = _srgb_table(white).take(values, mode="clip")
+    if values.shape[-1] == 4:
+        linear[..., 3] = 1
+        linear *= values[..., 3:] / np.float32(white)
+    return linear
+
+
+def quantize(linear: np.ndarray, dtype: DTypeLike = np.uint8) -> np.ndarray:
+    """The inverse of `linearize`. Values above one are clipped."""
+    white = np.iinfo(np.dtype(dtype).name).max
+    alpha = linear[..., 3:]
+    colour = linear[..., :3] / np.maximum(alpha, 1e-6) if alpha.size else linear
+    values = _inverse_table(white)[(colour.clip(0, 1) * 65535 + 0.5).astype(np.uint16)].astype(
+        dtype
+    )
+    return (
+        np.dstack([values, np.rint(alpha.clip(0, 1) * white).astype(dtype)])
+        if alpha.size
+        else values
+    )
+
+
+def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
+    """Goes by the file's content. A JPEG may come reduced, to a long side of `enough` or more."""
+    require_file(path)
+    if path.suffix.lower() in RAW_SUFFIXES:
+        raise _raw_error(path)
+    with path.open("rb") as handle:
+        start = handle.read(32)
+    try:
+        if start.startswith(LINEAR_SIGNATURES) or _is_float_tiff(path, start, max_pixels):
+            rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
+            return Pixels(rgb if alpha is None else np.dstack([rgb, alpha]), repaired=repaired)
+        with Image.open(path, formats=FORMATS) as image:
+            require_size(path, *image.size, max_pixels)
+            if image.format == "TIFF" and DNG_VERSION_TAG in image.getexif():
+                raise _raw_error(path)
+            if _is_deep(image, start):
+                return _decode_deep(path, image)
+            return from_pillow(image, enough)
+    except Image.DecompressionBombError as error:
+        limit = f"the limit of {max_pixels // 10**6} megapixels"
+        raise EverLightError(f"{path}: is over {limit}. Save a smaller copy.") from error
+    except Image.UnidentifiedImageError as error:
+        if start[4:8] == b"ftyp" and path.suffix.lower() in HEIF_SUFFIXES and not pillow_heif:
+            remedy = "HEIC needs an extra package. Run: pip install pillow-heif"
+        else:
+            remedy = "is not an image in a known format. Save it as JPEG, PNG, TIFF or EXR."
+        raise EverLightError(f"{path}: {remedy}") from error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        raise EverLightError(f"{path}: is cut off or damaged. Copy or export it again.") from error
+
+
+def from_pillow(image: Image.Image, enough: int | None = None) -> Pixels:
+    size = image.size
+    if enough:
+        scale = enough / max(size)
+        image.draft(None, (math.ceil(size[0] * scale), math.ceil(size[1] * scale)))
+    # The TIFF and HEIF readers turn the image as they load it, and then clear the tag.
+    image.load()
+    if image.mode.startswith("I"):
+        return _upright(np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None], image, size)
+    # Other formats are reduced as JPEG is, though less, before copies of them fill the memory.
+    factor = max(image.size) // (2 * enough) if enough and image.mode not in ("P", "1") else 1
+    return _upright(_to_srgb(image.reduce(factor) if factor > 1 else image), image, size)
+
+
+def as_colour(values: np.ndarray) -> np.ndarray:
+    """Grey becomes RGB, and an alpha channel that hides nothing is dropped."""
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    if values.shape[2] in (2, 4) and np.all(values[..., -1] == _white(values.dtype)):
+        values = values[..., :-1]
+    if values.shape[2] < 3:
+        return values[..., [0, 0, 0, 1][: values.shape[2] + 2]]
+    return values
+
+
+def _to_srgb(image: Image.Image) -> np.ndarray:
+    """Eight bits a channel, converted through the embedded profile."""
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    mode = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
+    transform = _transform(image.info.get("icc_profile"), mode)
+    if image.mode != mode:
+        image = image.convert("RGBA").convert(mode) if alpha else image.convert(mode)
+    if transform:
+        image = transform.apply(image)
+    elif mode == "CMYK":
+        image = image.convert("RGB")
+    values = np.atleast_3d(np.asarray(image))
+    return np.dstack([values, np.asarray(alpha)]) if alpha else values
+
+
+@functools.lru_cache(maxsize=16)
+def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
+    """The conversion to sRGB. None if it changes nothing, or the profile is unusable."""
+    if not profile:
+        return None
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        transform = ImageCms.buildTransform(
+            source,
+            ImageCms.createProfile("sRGB"),
+            mode,
+            "RGB",
+            ImageCms.Intent.RELATIVE_COLORIMETRIC,
+            # Without its one-pixel cache, threads can share the transform.
+            ImageCms.Flags.NOCACHE | ImageCms.Flags.BLACKPOINTCOMPENSATION,
+        )
+    except (OSError, ImageCms.PyCMSError):
+        return None  # Viewers show such a file as sRGB too.
+    if mode == "RGB":
+        levels = np.arange(0, 256, 51, dtype=np.uint8)
+        probe = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(1, -1, 3)
+        if np.abs(np.asarray(transform.apply(Image.fromarray(probe)), int) - probe).max() <= 1:
+            return None
+    return transform
+
+
+def _is_float_tiff(path: Path, start: bytes, max_pixels: int) -> bool:
+    if not start.startswith(TIFF_SIGNATURES):
+        return False
+    with hdr.open_image(path, max_pixels) as image:
+        return str(image.spec().format) in ("half", "float", "double")
+
+
+def _is_deep(image: Image.Image, start: bytes) -> bool:
+    """Pillow would cut these to eight bits."""
+    if image.format == "TIFF" and image.mode != "CMYK":
+        return np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8
+    return image.format == "PNG" and start[24] == 16
+
+
+def _decode_deep(path: Path, image: Image.Image) -> Pixels:
+    with hdr.open_image(path) as source:
+        values = hdr.read_pixels(path, source, "uint16", 0, min(source.spec().nchannels, 4))
+    profile = image.info.get("icc_profile")
+    if _transform(profile, "RGB" if values.shape[2] >= 3 else "L"):
+        # Pillow converts colours in eight bits only.
+        rounded = ((np.arange(65536) + 128) // 257).astype(np.uint8)[values]
+        shallow = Image.fromarray(rounded[..., 0] if values.shape[2] == 1 else rounded)
+        shallow.info["icc_profile"] = profile
+        values = _to_srgb(shallow)
+    return _upright(values, image, image.size)
+
+
+def _upright(values: np.ndarray, image: Image.Image, size: tuple[int, int]) -> Pixels:
+    try:
+        exif = image.getexif()
+        orientation, tags = exif.get(ExifTags.Base.Orientation), exif.get_ifd(ExifTags.IFD.Exif)
+    except (SyntaxError, ValueError, OSError):
+        orientation, tags = None, {}  # Damaged metadata does not spoil the picture.
+    if orientation in (5, 6, 7, 8):
+        values = values.transpose(1, 0, 2)
+    if orientation in (2, 3, 6, 7):
+        values = values[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        values = values[::-1]
+    return Pixels(as_colour(values), dict(tags), size)
+
+
+@functools.cache
+def _srgb_table(white: int) -> np.ndarray:
+    """In NumPy, so that reading a file neither waits for a compiler nor touches an accelerator."""
+    encoded = np.arange(white + 1) / white
+    curved = ((encoded + 0.055) / 1.055) ** 2.4
+    return np.where(encoded <= 0.04045, encoded / 12.92, curved).astype(np.float32)
+
+
+@functools.cache
+def _inverse_table(white: int) -> np.ndarray:
+    """The nearest code to each of 65,536 linear levels."""
+    codes = np.interp(np.arange(65536) / 65535, _srgb_table(white), np.arange(white + 1))
+    return np.rint(codes).astype(np.min_scalar_type(white))
+
+
+def _white(dtype: np.dtype) -> float:
+    return 1.0 if dtype.kind == "f" else np.iinfo(dtype).max
+
+
+def _raw_error(path: Path) -> EverLightError:
+    return EverLightError(
+        f"{path}: is a camera raw file, and only its thumbnail could be read. "
+        "Develop it to JPEG, TIFF or EXR first."
+    )

@@ -1,0 +1,170 @@
+"""Photos from files, arrays and Pillow: upright, in one colour space, with their field of view."""
+
+import dataclasses
+import functools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from everlight_jax.errors import EverLightError, UsageError
+from everlight_jax.io import decoding, hdr
+from everlight_jax.io.decoding import Pixels, linearize, quantize
+
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".gif"),
+    *decoding.HEIF_SUFFIXES,
+    *hdr.HDR_SUFFIXES,
+)
+MAX_PIXELS = 300_000_000
+MAX_SIDE = 2048
+# JPEG decodes at ½, ¼ or ⅛ almost for free, which is worth a copy somewhat under MAX_SIDE.
+ENOUGH_SIDE = 1600
+FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
+COPY_NAMES = ("photo.jpg", "photo.png", "photo.exr")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Photo:
+    """An upright photo of at most 2048 pixels a side. `np.asarray(photo)` is its `rgba`."""
+
+    values: np.ndarray  # As in `Pixels`: sRGB integers, or linear floats.
+    aspect: float  # The width over the height, before any shrinking rounded them.
+    fov_deg: float | None = None  # Across the width, if the file's EXIF gives a sound one.
+
+    @classmethod
+    def from_linear(cls, array: Any) -> "Photo":
+        """From linear Rec.709 values of any size, such as a render. Alpha is premultiplied."""
+        values = _as_image(array).astype(np.float32)
+        hdr.repair(values)
+        return _photo(Pixels(decoding.as_colour(values)), "the array")
+
+    @functools.cached_property
+    def rgba(self) -> np.ndarray:
+        """`[H, W, 4]` float32: linear Rec.709, premultiplied."""
+        return _with_alpha(linearize(self.values))
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.values.shape[0], self.values.shape[1], 4
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.rgba, dtype, copy=copy)
+
+    def resized(self, rows: int, columns: int) -> np.ndarray:
+        """`rgba` averaged by area onto a grid that spans the frame."""
+        return _with_alpha(_area_resize(self.values, rows, columns))
+
+    def to_image(self) -> Image.Image:
+        """Eight-bit sRGB, with no metadata."""
+        eight_bit = self.values.dtype == np.uint8
+        return Image.fromarray(self.values if eight_bit else quantize(linearize(self.values)))
+
+    def write_copy(self, folder: Path) -> Path:
+        """Writes the pixels and nothing else under one of `COPY_NAMES`."""
+        jpeg, png, exr = (folder / name for name in COPY_NAMES)
+        if self.values.dtype.kind == "f":
+            hdr.write_hdr(exr, self.values)
+            return exr
+        # For a large photo, PNG would take longer than the networks do.
+        if self.values.shape[2] == 3 and self.values.size > 2_500_000:
+            self.to_image().save(jpeg, quality=95, subsampling=0)
+            return jpeg
+        self.to_image().save(png, compress_level=1)
+        return png
+
+
+def read_photo(source: str | os.PathLike | Image.Image | Photo | Any) -> Photo:
+    """Reads a file, a Pillow image, or an sRGB array of uint8, uint16 or floats from 0 to 1."""
+    if isinstance(source, Photo):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _photo(decoding.decode(Path(source), MAX_PIXELS, ENOUGH_SIDE), str(Path(source)))
+    if isinstance(source, Image.Image) and source.mode != "F":
+        return _photo(decoding.from_pillow(source), "the image")
+    return _photo(Pixels(decoding.as_colour(_srgb_integers(_as_image(source)))), "the array")
+
+
+def _photo(pixels: Pixels, name: str) -> Photo:
+    values, (rows, columns) = pixels.values, pixels.shape
+    if values.shape[2] == 4 and not values[..., 3].any():
+        raise EverLightError(f"{name}: every pixel is transparent. Save it without alpha.")
+    if (scale := MAX_SIDE / max(rows, columns)) < 1:
+        linear = _area_resize(values, *(max(1, round(side * scale)) for side in (rows, columns)))
+        values = linear if pixels.is_hdr else quantize(linear, values.dtype)
+    return Photo(values, columns / rows, _exif_fov(pixels))
+
+
+def _exif_fov(pixels: Pixels) -> float | None:
+    """The 35 mm equivalent is defined on the diagonal, and already includes digital zoom."""
+    tags, (rows, columns) = ExifTags.Base, pixels.shape
+    focal_mm = pixels.exif.get(tags.FocalLengthIn35mmFilm)
+    # Beyond these, the tag is junk or the lens is a fisheye.
+    if not isinstance(focal_mm, int | float) or not 9 <= focal_mm <= 1200:
+        return None
+    elongation = max(rows, columns) / min(rows, columns)
+    recorded = [pixels.exif.get(tag) for tag in (tags.ExifImageWidth, tags.ExifImageHeight)]
+    sides = [side for side in recorded if isinstance(side, int) and side > 0]
+    # A crop keeps the tags of the whole frame, and a stitched sweep those of a single frame.
+    cropped = len(sides) == 2 and abs(max(sides) / min(sides) / elongation - 1) > 0.02
+    if cropped or elongation > 2.4:
+        return None
+    focal_pixels = focal_mm * math.hypot(rows, columns) / FULL_FRAME_DIAGONAL_MM
+    return math.degrees(2 * math.atan(columns / 2 / focal_pixels))
+
+
+def _as_image(source: Any) -> np.ndarray:
+    array = np.asarray(source)
+    if array.ndim not in (2, 3) or not array.size or np.atleast_3d(array).shape[2] > 4:
+        raise UsageError(
+            "A photo is a path, or an array of shape [H, W] or [H, W, 1 to 4], not "
+            f"{type(source).__name__} of shape {list(array.shape)}. "
+            "Put the channels last, and give several photos to estimate_batch."
+        )
+    return np.atleast_3d(array)
+
+
+def _srgb_integers(array: np.ndarray) -> np.ndarray:
+    if array.dtype in (np.uint8, np.uint16):
+        return array.copy()  # The caller may reuse its buffer for the next frame.
+    # Resampling overshoots a little. Beyond that, floats could be 0 to 255 or linear radiance.
+    if array.dtype.kind in "fV" and array.min() >= -0.25 and array.max() <= 1.25:
+        return np.rint(array.astype(np.float32).clip(0, 1) * 65535).astype(np.uint16)
+    raise UsageError(
+        f"The array is {array.dtype}, and a photo is sRGB as uint8, uint16 or finite floats from "
+        "0 to 1. Convert it, or give linear radiance as everlight_jax.Photo.from_linear(array)."
+    )
+
+
+def _area_resize(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Averages light, not codes. In NumPy, since JAX would compile anew for each photo's size."""
+    if values.strides[0] < 0 or values.strides[1] < 0:
+        flips = tuple(axis for axis in (0, 1) if values.strides[axis] < 0)
+        return np.flip(_area_resize(np.flip(values, flips), rows, columns), flips)
+    # A turned photo is a view of the decoder's memory, which is read fastest in its own order.
+    if values.strides[0] < values.strides[1]:
+        return _area_resize(values.transpose(1, 0, 2), columns, rows).transpose(1, 0, 2)
+    shorter = np.ascontiguousarray(_average_rows(values, rows).transpose(1, 0, 2))
+    return _average_rows(shorter, columns).transpose(1, 0, 2)
+
+
+def _average_rows(values: np.ndarray, count: int) -> np.ndarray:
+    """One output row at a time, so that no linear copy of a large photo ever exists."""
+    edges = np.linspace(0, len(values), count + 1)
+    starts, ends = edges[:-1].astype(int), np.ceil(edges[1:]).astype(int)
+    taps = starts[:, None] + np.arange((ends - starts).max())
+    overlaps = np.minimum(edges[1:, None], taps + 1) - np.maximum(edges[:-1, None], taps)
+    weights = (overlaps * count / len(values)).astype(np.float32)
+    result = np.empty((count, *values.shape[1:]), np.float32)
+    for row, start, end, weight in zip(result, starts, ends, weights, strict=True):
+        np.einsum("k,kwc->wc", weight[: end - start], linearize(values[start:end]), out=row)
+    return result
+
+
+def _with_alpha(linear: np.ndarray) -> np.ndarray:
+    rgba = np.ones((*linear.shape[:2], 4), np.float32)
+    rgba[..., : linear.shape[2]] = linear
+    return rgba

@@ -1,0 +1,28 @@
+"""From the primaries that an EXR declares to Rec.709."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+# The x and y of red, green, blue and white, in the order of EXR's `chromaticities`.
+REC709 = (0.64, 0.33, 0.30, 0.60, 0.15, 0.06, 0.3127, 0.3290)
+BRADFORD = np.array(
+    [[0.8951, 0.2664, -0.1614], [-0.7502, 1.7135, 0.0367], [0.0389, -0.0685, 1.0296]]
+)
+
+
+def rec709_from(chromaticities: Sequence[float]) -> np.ndarray:
+    """The 3×3 matrix that converts a column of linear RGB. The file's white stays white."""
+    source, target = _xyz_from_rgb(chromaticities), _xyz_from_rgb(REC709)
+    # An XYZ file holds absolute colours: its "white" of (⅓, ⅓) only fixes the scale of the axes.
+    if not np.allclose(source, np.eye(3), atol=1e-3):
+        gain = (BRADFORD @ target.sum(axis=1)) / (BRADFORD @ source.sum(axis=1))
+        source = np.linalg.solve(BRADFORD, gain[:, None] * BRADFORD @ source)
+    return np.linalg.solve(target, source).astype(np.float32)
+
+
+def _xyz_from_rgb(chromaticities: Sequence[float]) -> np.ndarray:
+    x, y = np.reshape(chromaticities, (4, 2)).T
+    points = np.stack([x, y, 1 - x - y])
+    primaries, white = points[:, :3], points[:, 3] / y[3]
+    return primaries * np.linalg.solve(primaries, white)
