@@ -1,0 +1,1 @@
+"""Test scenes lit by a map, through precomputed light transport. Pure JAX."""
