@@ -47,7 +47,7 @@ class FitSettings:
     negligible: float = 2e-3  # Lights fuse if it costs less than this share of all the light.
     max_sigma: float = 1.0
     steps: int = 30
-    learning_rate: float = 0.3
+    learning_rate: float = 1.0
     regularization: float = 1e-4
     # "moments" starts from each component's moments, keeps the sun apart and descends on blurred
     # maps. "paper" starts from each component's peak with σ = 0.45 and descends on texels.
