@@ -3,6 +3,9 @@
 import functools
 import io
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,10 +23,6 @@ try:
     pillow_heif.register_heif_opener()
 except ImportError:
     pillow_heif = None
-
-# Every file that is opened here is held to our own limit, which is higher than Pillow's.
-if Image.MAX_IMAGE_PIXELS is not None:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, hdr.MAX_PIXELS)
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
 RAW_SUFFIXES = (
@@ -96,16 +95,13 @@ def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
         if start.startswith(LINEAR_SIGNATURES) or _is_float_tiff(path, start, max_pixels):
             rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
             return Pixels(rgb if alpha is None else np.dstack([rgb, alpha]), repaired=repaired)
-        with Image.open(path, formats=FORMATS) as image:
+        with _own_size_limit(), Image.open(path, formats=FORMATS) as image:
             require_size(path, *image.size, max_pixels)
             if image.format == "TIFF" and DNG_VERSION_TAG in image.getexif():
                 raise _raw_error(path)
             if _is_deep(image, start):
                 return _decode_deep(path, image)
             return from_pillow(image, enough)
-    except Image.DecompressionBombError as error:
-        limit = f"the limit of {max_pixels // 10**6} megapixels"
-        raise EverLightError(f"{path}: is over {limit}. Save a smaller copy.") from error
     except Image.UnidentifiedImageError as error:
         if start[4:8] == b"ftyp" and path.suffix.lower() in HEIF_SUFFIXES and not pillow_heif:
             remedy = "HEIC needs an extra package. Run: pip install pillow-heif"
@@ -138,6 +134,23 @@ def as_colour(values: np.ndarray) -> np.ndarray:
     if values.shape[2] < 3:
         return values[..., [0, 0, 0, 1][: values.shape[2] + 2]]
     return values
+
+
+_limits: list[int | None] = []  # Pillow's limit as each decode in progress found it.
+_changing_limit = threading.Lock()
+
+
+@contextmanager
+def _own_size_limit() -> Iterator[None]:
+    """Lifts Pillow's limit, which is below a phone's 200 megapixels, only while ours applies."""
+    with _changing_limit:
+        _limits.append(Image.MAX_IMAGE_PIXELS)
+        Image.MAX_IMAGE_PIXELS = None
+    try:
+        yield
+    finally:
+        with _changing_limit:
+            Image.MAX_IMAGE_PIXELS = _limits.pop()
 
 
 def _to_srgb(image: Image.Image) -> np.ndarray:

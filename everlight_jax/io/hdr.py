@@ -1,6 +1,7 @@
 """Images of more than eight bits, through OpenImageIO: EXR, Radiance, deep PNG and TIFF."""
 
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,8 +16,7 @@ from everlight_jax.io.files import require_file, require_size
 from everlight_jax.io.primaries import rec709_from
 
 oiio: Any = OpenImageIO  # Its stubs leave out most of the calls used here.
-# The newer EXR reader refuses luminance-chroma files.
-oiio.attribute("openexr:core", 0)
+_choosing_reader = threading.Lock()
 
 HDR_SUFFIXES = (".exr", ".hdr")
 MAX_PIXELS = 600_000_000  # A 32K panorama has 537 million.
@@ -84,11 +84,20 @@ def open_image(path: Path, max_pixels: int = MAX_PIXELS) -> Iterator[Any]:
     require_file(path)
     options = oiio.ImageSpec()
     options.attribute("oiio:UnassociatedAlpha", 1)
-    image = oiio.ImageInput.open(str(path), options)
+    with _choosing_reader:
+        image, reason = oiio.ImageInput.open(str(path), options), oiio.geterror()
+        # Only the older EXR reader takes luminance-chroma, but it prints its errors itself.
+        if "Subsampled" in reason:
+            oiio.attribute("openexr:core", 0)
+            image, reason = oiio.ImageInput.open(str(path), options), oiio.geterror()
+            oiio.attribute("openexr:core", 1)
     if image is None:
-        reason = oiio.geterror()
-        cause = "claims more pixels than memory holds" if "exceeds" in reason else "is damaged"
-        raise EverLightError(f"{path}: {cause}, or is not an image. Export it again.")
+        if "exceeds" in reason or "header claims" in reason:
+            raise EverLightError(
+                f"{path}: is cut off, or over the limit of {max_pixels // 10**6} megapixels. "
+                "Export it again, smaller if need be."
+            )
+        raise EverLightError(f"{path}: is damaged, or is not an image. Export it again.")
     try:
         spec = image.spec()
         width, height = max(spec.width, spec.full_width), max(spec.height, spec.full_height)

@@ -24,7 +24,7 @@ MAX_SIDE = 2048
 # JPEG decodes at ½, ¼ or ⅛ almost for free, which is worth a copy somewhat under MAX_SIDE.
 ENOUGH_SIDE = 1600
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
-COPY_NAMES = ("photo.jpg", "photo.png", "photo.exr")
+COPY_NAMES = ("photo_copy.jpg", "photo_copy.png", "photo_copy.exr")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

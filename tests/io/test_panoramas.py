@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from everlight_jax.errors import EverLightError
+from everlight_jax.geometry.srgb import linear_from_srgb
+from everlight_jax.io.panoramas import list_panoramas, read_panorama
+from tests.io.images import picture, write_image
+
+SCENE = np.random.default_rng(0).uniform(0.2, 1, (96, 192, 3)).astype(np.float32)
+
+
+def flux(envmap):
+    """By the midpoint rule, apart from the package's own solid angles."""
+    height = len(envmap)
+    sines = np.sin((np.arange(height) + 0.5) * np.pi / height)
+    return np.einsum("hwc,h->c", envmap.astype(float), sines) * (np.pi / height) ** 2
+
+
+@pytest.mark.parametrize("height", [None, 32, 40])
+@pytest.mark.parametrize("texel", [(30, 50), (0, 7), (47, 191)], ids=["sky", "pole", "seam"])
+def test_a_one_texel_sun_keeps_its_flux_at_any_height(tmp_path, height, texel):
+    scene = SCENE.copy()
+    scene[texel] = 2e5
+    panorama = read_panorama(write_image(tmp_path / "a.exr", scene), height)
+    assert panorama.radiance.shape == (height or 96, 2 * (height or 96), 3)
+    assert panorama.is_hdr and panorama.valid.all() and panorama.radiance.min() > 0
+    np.testing.assert_allclose(flux(panorama.radiance), flux(scene), rtol=0.002)
+
+
+def test_bad_texels_do_not_spread_when_shrinking(tmp_path):
+    scene = SCENE.copy()
+    scene[10, 10], scene[20, 20] = np.nan, -1
+    panorama = read_panorama(write_image(tmp_path / "a.exr", scene), 32)
+    assert panorama.repaired == 6 and panorama.radiance.min() > 0.1
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1000])
+def test_the_black_nadir_is_masked_at_any_scale_and_dark_objects_are_not(tmp_path, scale):
+    scene = SCENE.copy()
+    scene[76:] = 1e-6  # As a lossy codec leaves it.
+    scene[55:60, 20:40] = 0
+    path = write_image(tmp_path / "a.exr", scene * scale)
+    panorama = read_panorama(path)
+    np.testing.assert_allclose(panorama.radiance, scene * scale, rtol=1e-6)
+    assert panorama.valid[:76].all() and not panorama.valid[76:].any()
+    small = read_panorama(path, 32).valid  # Row 25 is partly black.
+    assert small[:25].all() and not small[25:].any()
+
+
+def test_another_shape_is_refused_with_the_reason(tmp_path):
+    with pytest.raises(EverLightError, match=r"1.5:1.*is 2:1"):
+        read_panorama(write_image(tmp_path / "a.exr", SCENE[:, :144]))
+
+
+def test_an_eight_bit_panorama_is_linearised_and_marked(tmp_path):
+    Image.fromarray(picture(32, 64)).save(tmp_path / "a.png")
+    panorama = read_panorama(tmp_path / "a.png")
+    np.testing.assert_allclose(panorama.radiance, linear_from_srgb(picture(32, 64) / 255), 1e-5)
+    assert not panorama.is_hdr
+
+
+def test_a_large_jpeg_of_awkward_size_keeps_its_shape(tmp_path):
+    Image.fromarray(picture(513, 1026)).save(tmp_path / "a.jpg")
+    assert read_panorama(tmp_path / "a.jpg", 32).radiance.shape == (32, 64, 3)
+
+
+def touch(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+
+
+def test_a_plain_folder_lists_each_file_once_as_its_own_location(tmp_path):
+    touch(tmp_path, "a/x.EXR", "b/x.exr", "b/x.hdr", "b/._x.exr", ".cache/y.exr", "notes.txt")
+    (tmp_path / "a" / "loop").symlink_to(tmp_path)
+    names = ["a/x", "b/x.exr", "b/x.hdr"]
+    assert [entry[1:] for entry in list_panoramas(tmp_path)] == [(n, "", n, "") for n in names]
+
+
+def test_a_subfolder_takes_its_labels_from_its_parents_manifest(tmp_path, monkeypatch):
+    touch(tmp_path, "val/a.exr", "val/b.exr", "train/a.exr")
+    (tmp_path / "manifest.csv").write_text(
+        "\ufeffFile;Split;Location;Environment\r\nval\\a.exr;Val;hall;Indoor\r\n"
+        "./train/a.exr;train;;outdoor\r\n"
+    )
+    monkeypatch.chdir(tmp_path / "val")
+    labels = [entry[1:] for entry in list_panoramas(".")]
+    assert labels == [("a", "val", "hall", "indoor"), ("b", "", "b", "")]
+    assert list_panoramas(tmp_path)[0][1:] == ("train/a", "train", "train/a", "outdoor")
+
+
+@pytest.mark.parametrize("name, cause", [("", "no panoramas"), ("absent", "No such file")])
+def test_a_folder_without_panoramas_is_an_error(tmp_path, name, cause):
+    with pytest.raises(EverLightError, match=cause):
+        list_panoramas(tmp_path / name)
