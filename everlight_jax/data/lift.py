@@ -1,0 +1,86 @@
+"""LDR to HDR (§4.3): restoring a panorama's clipped highlights, at its own resolution."""
+
+import functools
+import os
+from typing import cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float
+
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import luminance, solid_angles
+from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
+from everlight_jax.io.weights import StageWeights, load_weights
+from everlight_jax.lights.components import sphere_percentile
+from everlight_jax.models.lifter import (
+    Evidence,
+    Highlights,
+    LifterNetwork,
+    clipped_share,
+    gather_evidence,
+)
+
+MIDDLE_GREY = 0.18
+# Strided layers see each heading differently, so several are averaged, each also mirrored.
+TURNS = (0, 5, 10, 15)
+
+
+class Lifter:
+    """Call it on a linearised LDR panorama, in 0..1, for an HDR one of the same size and scale."""
+
+    def __init__(self, weights: StageWeights) -> None:
+        self._network = LifterNetwork(**weights.config)
+        self._params = jax.device_put(weights.params)
+
+    def __call__(self, ldr: Float[np.ndarray, "H W 3"]) -> Float[np.ndarray, "H W 3"]:
+        # Three programs, so that a new size of file does not compile the network again.
+        evidence = _gather_evidence(ldr, self._network.height)
+        return np.array(restore(ldr, _predict(self._network, self._params, evidence)))
+
+
+def load_lifter(weights: str | os.PathLike[str] | None = None) -> Lifter:
+    """The lifter in a weights file, or the shipped one."""
+    return Lifter(load_weights(weights).require("lifter"))
+
+
+def expose(hdr: Float[Array, "H W 3"], valid: Bool[Array, "H W"]) -> Float[Array, "H W 3"]:
+    """Brings the median to middle grey, as a 360° camera's meter roughly does."""
+    brightness = resize_map(luminance(hdr)[..., None], min(len(hdr), 64))[..., 0]
+    shown = resize_map(valid[..., None].astype(jnp.float32), len(brightness))[..., 0] > 0.5
+    # Hidden texels go to the two ends in turn, which leaves the median where it is.
+    ends = jnp.where(jnp.arange(brightness.shape[1]) % 2, jnp.inf, 0)
+    median = sphere_percentile(jnp.where(shown, brightness, ends), 50)
+    return hdr * MIDDLE_GREY / jnp.maximum(median, 1e-6 * brightness.max() + 1e-30)
+
+
+def quantize(linear: Array) -> Array:
+    """What is left after saving as 8-bit sRGB and reading back."""
+    return linear_from_srgb(jnp.round(srgb_from_linear(linear) * 255) / 255)
+
+
+@jax.jit
+def restore(ldr: Float[Array, "H W 3"], excess: Float[Array, "h w 3"]) -> Float[Array, "H W 3"]:
+    """Shares each cell's excess among the clipped pixels around it, keeping its flux."""
+    height, cells = len(ldr), len(excess)
+    if height <= cells:
+        return ldr + resize_map(excess, height) * (clipped_share(ldr) > 0)
+    clipped = clipped_share(ldr)
+    # The transpose of upsampling gives the clipped area under each cell's share of the bilinear
+    # filter. A gain that is bilinear shows no blocks.
+    upsample = functools.partial(upsample_map, height=height)
+    (reach,) = jax.linear_transpose(upsample, excess)(clipped * solid_angles(height))
+    return ldr + clipped * upsample(excess * solid_angles(cells) / jnp.maximum(reach, 1e-12))
+
+
+_gather_evidence = jax.jit(gather_evidence, static_argnums=1)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _predict(network: LifterNetwork, params: dict, evidence: Evidence) -> Float[Array, "h w 3"]:
+    width = 2 * network.height
+    views = np.stack([(way * np.arange(width) + turn) % width for way in (1, -1) for turn in TURNS])
+    batch = Evidence(*(each[:, views].swapaxes(0, 1) for each in evidence))
+    excess = cast(Highlights, network.apply({"params": params}, batch)).excess
+    return jnp.take_along_axis(excess, np.argsort(views)[:, None, :, None], axis=2).mean(0)

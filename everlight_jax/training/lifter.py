@@ -1,0 +1,154 @@
+"""Training the lifter: HDR panoramas are exposed and clipped, and it restores what was lost."""
+
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from everlight_jax.data.batch import Panoramas
+from everlight_jax.data.lift import expose, quantize
+from everlight_jax.geometry.blur import cosine_blur
+from everlight_jax.geometry.resize import resize_map
+from everlight_jax.geometry.sphere import flux, luminance, solid_angles
+from everlight_jax.geometry.srgb import srgb_from_linear
+from everlight_jax.models.lifter import Evidence, Highlights, LifterNetwork, gather_evidence
+from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
+
+
+class Example(NamedTuple):
+    evidence: Evidence
+    truth: Highlights
+
+
+class LifterStage:
+    def __init__(self, config: ConfigDict) -> None:
+        self.config = config
+        self.network = LifterNetwork(**config.model)
+        self.periodic: dict[int, Step] = {}
+        self.optimizer = optax.chain(
+            optax.clip_by_global_norm(1.0),
+            optax.adamw(
+                warmup_cosine(config.learning_rate, config.steps),
+                b2=0.99,
+                weight_decay=config.weight_decay,
+            ),
+        )
+
+    def frozen(self) -> Tree:
+        return {}
+
+    def init(self, key: Array) -> State:
+        blank = jnp.zeros((1, self.network.height, 2 * self.network.height, 3))
+        params = self.network.init(key, Evidence(blank, blank))["params"]
+        optimizer = self.optimizer.init(params)
+        return {"params": params, "ema": params, "optimizer": optimizer, "step": jnp.int32(0)}
+
+    def calibrate(
+        self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
+    ) -> State:
+        return state
+
+    def step(
+        self, state: State, frozen: Tree, batch: Panoramas, key: Array
+    ) -> tuple[State, Metrics]:
+        data_key, dropout_key = jax.random.split(key)
+        keys = jax.random.split(data_key, len(batch.valid))
+        evidence, truth = jax.vmap(self._varied_example)(batch, keys)
+
+        def objective(params: Tree) -> tuple[Array, Metrics]:
+            guess = self._apply(params, evidence, train=True, rngs={"dropout": dropout_key})
+            metrics = _mean_over_captured(self._losses(evidence, truth, guess), batch)
+            return metrics["loss"], metrics
+
+        gradient, metrics = jax.grad(objective, has_aux=True)(state["params"])
+        updates, optimizer = self.optimizer.update(gradient, state["optimizer"], state["params"])
+        params = optax.apply_updates(state["params"], updates)
+        ema = update_ema(state["ema"], params, state["step"], self.config)
+        return {
+            "params": params,
+            "ema": ema,
+            "optimizer": optimizer,
+            "step": state["step"] + 1,
+        }, metrics
+
+    def validate(
+        self, state: State, frozen: Tree, batch: Panoramas, key: Array
+    ) -> tuple[Metrics, Float[Array, "h w 3"]]:
+        """The picture's columns are the clipped, lifted and true maps, five stops down."""
+        evidence, truth = jax.vmap(self._example)(
+            jax.vmap(expose)(batch.radiance, batch.valid), batch
+        )
+        guess = self._apply(state["ema"], evidence)
+        metrics = self._losses(evidence, truth, guess)
+        metrics["unlifted_error"] = _irradiance_error(evidence, truth.excess, 0 * truth.excess)
+        maps = [evidence.radiance + excess for excess in (0, guess.excess, truth.excess)]
+        picture = jnp.concatenate(list(jnp.concatenate(maps, axis=2)[:8]))
+        return _mean_over_captured(metrics, batch), srgb_from_linear(picture / 32)
+
+    def _apply(self, params: Tree, evidence: Evidence, **options: Tree) -> Highlights:
+        return cast(Highlights, self.network.apply({"params": params}, evidence, **options))
+
+    def _example(self, hdr: Array, panorama: Panoramas, contrast: Array | float = 1.0) -> Example:
+        ldr = quantize(jnp.minimum(hdr, 1) ** contrast)
+        excess = resize_map(jnp.maximum(hdr - 1, 0), self.network.height)
+        truth = Highlights(excess, panorama.lights.direction[0, 1])
+        return Example(gather_evidence(ldr, self.network.height), truth)
+
+    def _varied_example(self, panorama: Panoramas, key: Array) -> Example:
+        """The panorama as one of many cameras might have saved it, facing any way."""
+        config = self.config
+        color_key, key = jax.random.split(key)
+        stops, contrast, saturation, yaw, mirror = jax.random.uniform(key, (5,), minval=-1)
+        balance = jnp.exp(config.white_balance * jax.random.normal(color_key, (3,)))
+        hdr = panorama.radiance * balance
+        grey = luminance(hdr)[..., None]
+        hdr = jnp.maximum(grey + (hdr - grey) * (1 + config.saturation * saturation), 0)
+        hdr = expose(hdr, panorama.valid) * 2 ** (config.exposure_stops * stops)
+        evidence, truth = self._example(hdr, panorama, 1 + config.contrast * contrast)
+
+        # The small maps are turned, which is far cheaper than turning the panorama.
+        width = 2 * self.network.height
+        columns = (
+            jnp.arange(width) * jnp.where(mirror > 0, 1, -1) + (yaw * width).astype(int)
+        ) % width
+        evidence = Evidence(*(each[:, columns] for each in evidence))
+        return Example(evidence, truth._replace(excess=truth.excess[:, columns]))
+
+    def _losses(self, evidence: Evidence, truth: Highlights, guess: Highlights) -> Metrics:
+        """For each panorama: the original's radiance, render and elevation terms, and placement."""
+        area = solid_angles(self.network.height)
+        clipped = evidence.clipped * area
+        difference = jnp.abs(jnp.log1p(guess.excess) - jnp.log1p(truth.excess))
+        radiance = jnp.sum(difference * clipped, (1, 2, 3)) / (clipped.sum((1, 2, 3)) + 1e-3)
+
+        # The divergence between where the true and the guessed flux lie. Without it a sun's flux
+        # could be anywhere in its aureole.
+        def shares(excess: Array) -> Array:
+            light = (evidence.radiance + excess).mean(-1, keepdims=True) + 1e-4
+            return light * area / flux(light)[:, None, None]
+
+        true_shares = shares(truth.excess)
+        placement = jnp.sum(true_shares * jnp.log(true_shares / shares(guess.excess)), (1, 2, 3))
+        error = _irradiance_error(evidence, truth.excess, guess.excess)
+        elevation = jnp.abs(guess.sun_height - truth.sun_height)
+        terms = {"radiance": radiance, "placement": placement, "elevation": elevation}
+        # The logarithm keeps one wild sun from steering a whole batch.
+        loss = jnp.log1p(error) + sum(self.config.loss[name] * term for name, term in terms.items())
+        return {"loss": loss, "irradiance_error": error, **terms}
+
+
+def _irradiance_error(evidence: Evidence, truth: Array, guess: Array) -> Float[Array, " b"]:
+    """`geometry.blur.irradiance_error` on a coarser grid, and with a gradient where it is zero."""
+    maps = jnp.stack([guess - truth, evidence.radiance + truth])
+    energy = flux(cosine_blur(resize_map(maps, 16), 1, 8) ** 2).sum(-1) + 1e-8
+    return jnp.sqrt(energy[0] / energy[1])
+
+
+def _mean_over_captured(metrics: Metrics, batch: Panoramas) -> Metrics:
+    """Panoramas that were themselves lifted hold no true highlights, so they do not count."""
+    weight = ~batch.lifted / jnp.maximum(jnp.sum(~batch.lifted), 1)
+    return {name: jnp.sum(values * weight) for name, values in metrics.items()}
