@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from everlight_jax.cli import dataset, train, weights
 from everlight_jax.cli.terminal import report_error
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -21,6 +22,9 @@ app = typer.Typer(
 )
 
 # Commands, in the order that --help lists them.
+app.add_typer(dataset.app, name="dataset")
+app.command()(train.train)
+app.command()(weights.weights)
 
 
 @app.callback(invoke_without_command=True)

@@ -1,0 +1,99 @@
+"""`everlight dataset`."""
+
+import importlib.util
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from everlight_jax.cli.cache import use_compilation_cache
+from everlight_jax.cli.options import Out
+from everlight_jax.cli.terminal import progress
+from everlight_jax.errors import EverLightError, UsageError
+
+if TYPE_CHECKING:
+    from everlight_jax.data.records import Index
+
+TRAIN_EXTRA = ("array_record", "grain", "tensorboardX", "tensorflow_datasets")
+MOST_LINES = 20
+
+app = typer.Typer(help="Prepare panoramas for training.", rich_markup_mode=None)
+
+
+@app.command()
+def build(
+    source: Annotated[str, typer.Argument(metavar="FOLDER", help="Panoramas, at any depth.")],
+    out: Out,
+    height: Annotated[
+        int, typer.Option(metavar="PX", min=16, max=2048, help="The height to store.")
+    ] = 256,
+    val: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of unlabelled locations, for validation.")
+    ] = 0.05,
+    test: Annotated[
+        float, typer.Option(metavar="SHARE", help="Of unlabelled locations, for testing.")
+    ] = 0.0,
+    lists: Annotated[
+        list[str] | None,
+        typer.Option("--split", metavar="NAME=FILE", help="A split's panoramas, one a line."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Files at a time. Default: all cores.")
+    ] = None,
+    beam: Annotated[
+        str | None,
+        typer.Option(metavar="OPTIONS", help="Run on Apache Beam, with these pipeline options."),
+    ] = None,
+) -> None:
+    """Fit lights to panoramas, and store both as a TFDS dataset."""
+    require_train_extra()
+    use_compilation_cache()
+    from everlight_jax.tfds_builders.folder import PanoramaFolder
+    from everlight_jax.tfds_builders.folder_shards import Recipe
+
+    options: dict[str, Any] = {
+        "data_dir": out,
+        "recipe": Recipe(height),
+        "shares": {"val": val, "test": test},
+        "lists": dict(map(_named_list, lists or ())),
+        "workers": workers,
+        "progress": progress,
+    }
+    builder = PanoramaFolder(source, **options)
+    index = builder.build(None if beam is None else shlex.split(beam))
+    _report(index, Path(builder.data_dir))
+
+
+def require_train_extra() -> None:
+    if not all(map(importlib.util.find_spec, TRAIN_EXTRA)):
+        raise EverLightError(
+            "This command needs more packages: pip install 'everlight-jax[train]'."
+        )
+
+
+def _named_list(text: str) -> tuple[str, Path]:
+    name, _, file = text.partition("=")
+    if not Path(file).is_file():
+        raise UsageError(f"--split {text}: names no file. Write NAME=FILE, as in val=val.txt.")
+    return name, Path(file)
+
+
+def _report(index: "Index", folder: Path) -> None:
+    notes = [
+        [f"skipped: {message}" for message in index.skipped],
+        [f"near-duplicates: {first} and {second}" for first, second in index.duplicates],
+        [f"not trained on, as it repeats a held-out one: {name}" for name in index.withheld],
+    ]
+    for lines in notes:
+        for line in lines[:MOST_LINES]:
+            typer.echo(line, err=True)
+        if len(lines) > MOST_LINES:
+            typer.echo(f"and {len(lines) - MOST_LINES} more, listed in index.json", err=True)
+    for name, items in index.splits.items():
+        locations, lifted = {item.location for item in items}, sum(item.lifted for item in items)
+        typer.echo(
+            f"{name}: {len(items)} panoramas from {len(locations)} locations"
+            + (f", {lifted} lifted from LDR" if lifted else "")
+        )
+    typer.echo(f"Wrote {folder}")

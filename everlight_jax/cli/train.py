@@ -1,0 +1,102 @@
+"""`everlight train`."""
+
+import time
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everlight_jax.cli.cache import use_compilation_cache
+from everlight_jax.cli.dataset import require_train_extra
+from everlight_jax.cli.terminal import describe_devices
+from everlight_jax.errors import UsageError
+
+StageName = StrEnum("StageName", ["predictor", "generator", "lifter"])
+Platform = StrEnum("Platform", ["cpu", "gpu", "tpu"])
+
+
+def train(
+    stage: Annotated[StageName, typer.Argument(help="The network to train.")],
+    config: Annotated[
+        str, typer.Option(metavar="NAME|FILE", help="base, paper, ablation, smoke or a file.")
+    ],
+    data: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The --out of `everlight dataset build`.")
+    ] = None,
+    workdir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For weights, checkpoints and logs.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the stage's config."),
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(metavar="shipped|FILE", help="Fine-tune these weights.")
+    ] = None,
+    platform: Annotated[
+        Platform | None, typer.Option(help="Train on this kind of device, or fail.")
+    ] = None,
+    devices: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, max=4096, help="Use N devices; a CPU simulates them."),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Compile a step, print its costs and stop.")
+    ] = False,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Join the other hosts of a TPU pod.")
+    ] = False,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", envvar="EVERLIGHT_COORDINATOR", help="Process 0's."),
+    ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, envvar="EVERLIGHT_PROCESSES", help="How many there are."),
+    ] = None,
+    process_id: Annotated[
+        int | None,
+        typer.Option(metavar="I", min=0, envvar="EVERLIGHT_PROCESS_ID", help="This one, from 0."),
+    ] = None,
+) -> None:
+    """Train a network. The same command resumes an interrupted run."""
+    started = time.monotonic()
+    require_train_extra()
+    use_compilation_cache()
+    from everlight_jax.io.weights import load_weights
+    from everlight_jax.training.config import load_config
+    from everlight_jax.training.sharding import Cluster, find_devices
+    from everlight_jax.training.stages import make_stage
+
+    name, kind = str(stage), platform and str(platform)
+    options = load_config(config, name, settings or ())
+    if dry_run:
+        from everlight_jax.training.dry_run import dry_run as costs
+        from everlight_jax.training.sharding import stand_in_devices
+
+        found = stand_in_devices(kind, devices)
+        typer.echo(f"Compiling the {name} for {describe_devices(found)}")
+        for label, value in costs(make_stage(name, options), options, found, kind).items():
+            typer.echo(f"{label + ':':<36}{value}")
+        return
+    if data is None or workdir is None:
+        raise UsageError("Training needs --data and --workdir. Give both, or use --dry-run.")
+    for path in (data, workdir):
+        if path.parts[:1] in (("gs:",), ("s3:",)):
+            raise UsageError(f"{path}: is a bucket. Mount it, and give the mounted folder.")
+    initial = load_weights(None if init == "shipped" else init) if init else None
+
+    from everlight_jax.training import loop
+    from everlight_jax.training.monitor import say
+
+    cluster = Cluster(coordinator, processes, process_id)
+    found = find_devices(kind, devices, cluster if distributed or cluster != Cluster() else None)
+    say(f"Training the {name} on {describe_devices(found)}")
+    trained = make_stage(name, options)
+    outcome = loop.train(name, trained, options, data, workdir, found, initial, started)
+    say(f"Saved step {outcome.step} of {options.steps}. The weights are {outcome.weights}")
+    if outcome.step < options.steps:
+        say("Stopped early. The same command resumes.")
+        if outcome.signal:  # Not a success: a scheduler should start it again.
+            raise typer.Exit(128 + outcome.signal)
