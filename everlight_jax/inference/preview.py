@@ -17,8 +17,8 @@ from everlight_jax.render.tonemap import MIDDLE_GREY, srgb_bytes, tone_map
 MARGIN, CAPTION, PANEL_HEIGHT = 16, 28, 320
 PHOTO_WIDTH = COLUMNS - 2 * PANEL_HEIGHT - MARGIN
 BACKGROUND, WELL, TEXT, FAINT_TEXT, MARKER = "#17181b", "#202226", "#e8e8ea", "#8f939b", "#ffc53d"
-# The spheres are exposed to show the unshaded floor at this luminance.
-FLOOR_LUMINANCE = 0.3
+# The spheres keep the map's exposure, unless the unshaded floor would leave this range.
+FLOOR_LUMINANCE = 0.08, 0.4
 _BADGE = 20
 
 
@@ -69,7 +69,8 @@ def _panels(envmap: Array, expose_map: Array) -> tuple[Array, Array, Array, Arra
     sparse = luminance(envmap[::4, ::4])
     typical = jnp.exp(jnp.nanmean(jnp.where(sparse > 0, jnp.log(sparse), jnp.nan)))
     map_stops = jnp.where(expose_map & (typical > 0), jnp.log2(MIDDLE_GREY / typical), 0)
-    sphere_stops = jnp.where(floor > 0, jnp.log2(FLOOR_LUMINANCE / floor), 0)
+    wanted = jnp.clip(floor * 2**map_stops, *FLOOR_LUMINANCE)
+    sphere_stops = jnp.where(floor > 0, jnp.log2(wanted / floor), 0)
     panels = tone_map(envmap * 2**map_stops), tone_map(spheres * 2**sphere_stops)
     return *panels, map_stops, sphere_stops
 

@@ -55,11 +55,11 @@ def render_nine_spheres(transport: Transport, sources: Sources) -> Float[Array, 
             each,
             transport.point,
             transport.footprint,
-            lambda direction, _: lambert(transport.normal, direction),
+            functools.partial(lambert, transport.normal),
         )
 
     batch, samples = len(sources.count), transport.corner.shape[1]
-    sharp = jax.lax.map(shade, sources).reshape(3 * batch, -1).T
+    sharp = jax.lax.map(shade, sources).transpose(1, 0, 2).reshape(-1, 3 * batch)
     cells = sources.cells[:, :OPEN_ROWS].transpose(1, 2, 0, 3).reshape(-1, 3 * batch)
     nodes = jnp.matmul(transport.soft, cells, precision=EXACT)
     nodes += jnp.matmul(transport.bounce, sharp[samples:], precision=EXACT)
@@ -96,6 +96,18 @@ def _compose(transport: Transport, samples: Array) -> Array:
     return plane + (sphere - plane) * transport.coverage[:, None]
 
 
+# Four fifths of a lattice's lines cross the middle of the plane, where the spheres are.
+_STOPS = np.array([-PLANE_HALF_WIDTH, -0.16, 0.16, PLANE_HALF_WIDTH])
+_SHARES = np.array([0, 0.1, 0.9, 1])
+
+
+def _share(position: Array) -> Array:
+    """`interp` from stops to shares, without the search that makes it slow."""
+    pieces = zip(_STOPS, np.diff(_STOPS), np.diff(_SHARES), strict=False)
+    first, middle, last = (jnp.clip((position - at) / run, 0, 1) * rise for at, run, rise in pieces)
+    return first + middle + last
+
+
 class _Lattice(NamedTuple):
     """A square grid on the plane, then a latitude-longitude grid on each sphere in turn."""
 
@@ -104,7 +116,7 @@ class _Lattice(NamedTuple):
 
     def nodes(self) -> tuple[np.ndarray, np.ndarray]:
         """Positions and normals."""
-        line = np.linspace(-PLANE_HALF_WIDTH, PLANE_HALF_WIDTH, self.plane + 1)
+        line = np.interp(np.linspace(0, 1, self.plane + 1), _SHARES, _STOPS)
         z, x = np.meshgrid(line, line, indexing="ij")
         plane = PLANE_AXES @ np.stack([x, 0 * x, z]).reshape(3, -1)
         theta, phi = np.mgrid[: self.sphere + 1, : 2 * self.sphere] * np.pi / self.sphere
@@ -119,7 +131,7 @@ class _Lattice(NamedTuple):
     def locate(self, point: Array, which: Array) -> tuple[Array, Array]:
         """The four nodes around each point and their weights, which are zero beyond the plane."""
         on_plane = which < 0
-        x, _, z = (jnp.matmul(PLANE_AXES.T, point, precision=EXACT) / PLANE_HALF_WIDTH + 1) / 2
+        x, z = _share(jnp.matmul(PLANE_AXES.T[::2], point, precision=EXACT))
         outward = (point - jnp.asarray(SPHERES.centres.T)[:, which]) / RADIUS
         theta = jnp.arccos(jnp.clip(outward[1], -1, 1)) / jnp.pi
         phi = jnp.arctan2(outward[2], outward[0]) / jnp.pi
@@ -131,11 +143,12 @@ class _Lattice(NamedTuple):
         down, across = np.array([[0], [0], [1], [1]]), np.array([[0], [1], [0], [1]])
         index = start + (top.astype(int) + down) * columns + (left.astype(int) + across) % columns
         weight = jnp.abs((1 - down - (row - top)) * (1 - across - (column - left)))
-        inside = ~on_plane | ((jnp.abs(x - 0.5) < 0.5) & (jnp.abs(z - 0.5) < 0.5))
+        inside = ~on_plane | (jnp.maximum(jnp.abs(x - 0.5), jnp.abs(z - 0.5)) < 0.4999)
         return index, jnp.where(inside, weight, 0)
 
 
-_NODES, _PATCHES = _Lattice(plane=96, sphere=18), _Lattice(plane=32, sphere=8)
+# No patch lies on a point of contact, where light would be trapped for ever.
+_NODES, _PATCHES = _Lattice(plane=60, sphere=16), _Lattice(plane=35, sphere=9)
 
 
 @functools.cache
@@ -148,9 +161,12 @@ def precompute_transport() -> Transport:
     soft, bounce = _solve(*(np.hstack(pair) for pair in zip(nodes, patches, strict=True)))
 
     pixel = 2 * np.tan(np.radians(CAMERA_FOV_DEG / 2)) * CAMERA_HEIGHT / SIZE
-    patch = 2 * PLANE_HALF_WIDTH / _PATCHES.plane
+    patch = np.diff(_STOPS)[1] / np.diff(_SHARES)[1] / _PATCHES.plane
+    # A shadow blurred into the crevice under a sphere would light it, and bounce there many times.
+    gaps = np.linalg.norm(patches[0].T[:, None] - SPHERES.centres, axis=-1).min(axis=1) - RADIUS
+    patch = np.where(patches[0][1] > 0, patch, np.clip(gaps, 1e-4, patch))
     # A box has the deviation 0.29 of its width, less across a slanted shadow.
-    footprint = 0.25 * np.repeat([pixel, patch], [len(which), patches[0].shape[1]])
+    footprint = 0.25 * np.concatenate([np.full(len(which), pixel), patch])
     return jax.device_put(
         Transport(
             soft=soft,

@@ -1,6 +1,6 @@
 """Rays and soft shadows among equal spheres that rest on the plane y = 0.
 
-Points and directions have their three axes first, `[3, ...]`, as do colours. The processor then
+Points and directions have their three axes first, `[3, ...]`. The processor then
 works through long contiguous rows, which is several times faster than through triples.
 """
 
@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from everlight_jax.geometry.sphere import EXACT
 from everlight_jax.render.sources import Sources
 
 
@@ -32,14 +33,20 @@ def visibility(
     `spread` is the light's standard deviation in radians and `footprint` the point's in scene
     units, which anti-aliases a shadow's edge.
     """
-    visible = jnp.ones(())
+    # Only the sphere that the ray passes nearest counts, which leaves one penumbra to work out.
+    nearest, distance = jnp.inf, 0.0
     for centre in spheres.centres:
         along, squared_miss = _approach(centre, point, direction)
-        # A smoothstep from −w to w has the standard deviation w / √5.
-        sharpness = jax.lax.rsqrt(20 * ((spread * along) ** 2 + jnp.square(footprint)))
-        step = jnp.clip(0.5 + (jnp.sqrt(squared_miss) - spheres.radius) * sharpness, 0, 1)
-        visible *= jnp.where(along > 0, step * step * (3 - 2 * step), 1)
-    return visible
+        nearer = (along > 0) & (squared_miss < nearest)
+        nearest, distance = (
+            jnp.where(nearer, squared_miss, nearest),
+            jnp.where(nearer, along, distance),
+        )
+    # A smoothstep from −w to w has the deviation w / √5. Taken over the square of the miss, it
+    # keeps the shadow's area, as a blur does.
+    sharpness = jax.lax.rsqrt(20 * ((spread * distance) ** 2 + jnp.square(footprint)))
+    step = jnp.clip(0.5 + (nearest - spheres.radius**2) / (2 * spheres.radius) * sharpness, 0, 1)
+    return step * step * (3 - 2 * step)
 
 
 def sharp_light(
@@ -47,16 +54,19 @@ def sharp_light(
     sources: Sources,
     point: Float[Array, "3 *b"],
     footprint: ArrayLike,
-    response: Callable[[Array, Array], Array],
-) -> Float[Array, "3 *b"]:
-    """Radiance due to the sharp lights. `response(direction, spread)` is BRDF × cosine."""
+    response: Callable[[Array], Array],
+) -> Float[Array, "*b 3"]:
+    """Radiance due to the sharp lights. `response(direction)` is BRDF × cosine."""
 
-    def add(slot: Array, total: Array) -> Array:
+    def shade(slot: Array, lit: Array) -> Array:
         direction, spread = sources.direction[slot], sources.spread[slot]
-        lit = response(direction, spread) * visibility(spheres, point, direction, spread, footprint)
-        return total + sources.flux[slot].reshape(3, *[1] * lit.ndim) * lit
+        visible = visibility(spheres, point, direction, spread, footprint)
+        return lit.at[slot].set(response(direction) * visible)
 
-    return jax.lax.fori_loop(0, sources.count, add, jnp.zeros(point.shape))
+    # Adding up colour inside the loop would make XLA work each shadow out once for each channel.
+    lit = jnp.zeros((len(sources.flux), *point.shape[1:]))
+    lit = jax.lax.fori_loop(0, sources.count, shade, lit)
+    return jnp.moveaxis(jnp.tensordot(sources.flux.T, lit, 1, precision=EXACT), 0, -1)
 
 
 def lambert(normal: Array, direction: Array) -> Array:
@@ -81,6 +91,10 @@ def trace(
 
 def _approach(centre: np.ndarray, origin: Array, direction: Array) -> tuple[Array, Array]:
     """How far along a ray it comes nearest to `centre`, and the square of that gap."""
-    x, y, z = (centre[axis] - origin[axis] for axis in range(3))
-    along = x * direction[0] + y * direction[1] + z * direction[2]
-    return along, jnp.maximum(x * x + y * y + z * z - along * along, 0)
+    centre_depth, origin_depth = dot(centre, direction), dot(origin, direction)
+    x, y, z = (
+        (centre[axis] - centre_depth * direction[axis])
+        - (origin[axis] - origin_depth * direction[axis])
+        for axis in range(3)
+    )
+    return centre_depth - origin_depth, x * x + y * y + z * z

@@ -6,7 +6,7 @@ The scene is for looking at: it has one bounce, off the floor, and no score depe
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float
 
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
@@ -19,7 +19,7 @@ from everlight_jax.render.sources import CELL, CELL_ROWS, Sources, split_sources
 ROWS, COLUMNS, BALL = 320, 1080, 176
 PITCH_DEG = -30.0
 CAMERA = Camera(fov_deg=0.0, pitch_deg=PITCH_DEG)
-FLOOR_COLOR, DIFFUSE_COLOR, GLOSSY_COLOR, MIRROR_COLOR = 0.4, 0.75, 0.7, 0.9
+FLOOR_COLOR, DIFFUSE_COLOR, GLOSSY_COLOR, MIRROR_COLOR = 0.36, 0.7, 0.62, 0.75
 GLOSSY_ALPHA = 0.16
 
 _PIXEL = 2 / BALL  # The spheres' radius is one.
@@ -27,15 +27,17 @@ _CENTRE_ROW, _SPACING = 136, 300  # Where the spheres appear, in pixels.
 SPHERES = Spheres(np.array([(i * _SPACING * _PIXEL, 1, 0) for i in (-1, 0, 1)], np.float32), 1.0)
 # Soft shadows are computed on a grid of this many nodes, which spans ±_REACH in x and z.
 _NODES, _REACH = 80, 7.0
+_TILE = _SPACING * _PIXEL / 2
 
 
 def render_showcase(envmap: Float[Array, "H W 3"]) -> tuple[Float[Array, "320 1080 3"], Array]:
     """The linear render, and the luminance of the floor where nothing shades it."""
-    sources = split_sources(envmap, slots=12)
+    sources = split_sources(envmap, slots=8)
     soft_floor = _soft_floor(sources)
-    point = _floor_points()
-    sharp_floor = _sharp_floor(sources, jnp.asarray(point))
-    image = _stretch(soft_floor, point[2, :, 0], point[0, 0]) + jnp.moveaxis(sharp_floor, 0, -1)
+    x, z = _floor_lines()
+    point = jnp.stack(jnp.broadcast_arrays(x[None, :], 0.0, z[:, None]))
+    image = _stretch(soft_floor, z, x) + _sharp_floor(sources, point, _PIXEL / 2)
+    image *= _tiles(x[None, :], z[:, None], _PIXEL)
 
     normal, coverage = ball.ball_surface(CAMERA, BALL)
     diffuse, glossy = _rough_spheres(sources, soft_floor, normal)
@@ -51,11 +53,20 @@ def render_showcase(envmap: Float[Array, "H W 3"]) -> tuple[Float[Array, "320 10
     return image, FLOOR_COLOR * irradiance / jnp.pi
 
 
-def _floor_points() -> np.ndarray:
-    row, column = np.mgrid[:ROWS, :COLUMNS] + 0.5
+def _floor_lines() -> tuple[np.ndarray, np.ndarray]:
+    """The x of each column of pixels on the floor, and the z of each row."""
     sine, cosine = np.sin(np.radians(-PITCH_DEG)), np.cos(np.radians(PITCH_DEG))
-    x, z = (column - COLUMNS / 2) * _PIXEL, ((row - _CENTRE_ROW) * _PIXEL - cosine) / sine
-    return np.stack([x, 0 * x, z]).astype(np.float32)
+    x = (np.arange(COLUMNS) + 0.5 - COLUMNS / 2) * _PIXEL
+    return x, ((np.arange(ROWS) + 0.5 - _CENTRE_ROW) * _PIXEL - cosine) / sine
+
+
+def _tiles(x: ArrayLike, z: ArrayLike, footprint: ArrayLike) -> Array:
+    """A faint diagonal chequer, which gives the floor depth and sets the mirror off from it."""
+    first, second = (
+        jnp.clip((jnp.abs(line / _TILE % 2 - 1) - 0.5) * _TILE / footprint, -1, 1)
+        for line in (jnp.add(x, z), jnp.subtract(x, z))
+    )
+    return 1 + 0.045 * (first * second)[..., None]
 
 
 def _soft_floor(sources: Sources) -> Float[Array, "z x 3"]:
@@ -69,10 +80,8 @@ def _soft_floor(sources: Sources) -> Float[Array, "z x 3"]:
     return FLOOR_COLOR / jnp.pi * lit @ cells.reshape(-1, 3)
 
 
-def _sharp_floor(sources: Sources, point: Array, footprint: float | Array = _PIXEL / 2) -> Array:
-    return sharp_light(
-        SPHERES, sources, point, footprint, lambda to, _: FLOOR_COLOR * to[1] / jnp.pi
-    )
+def _sharp_floor(sources: Sources, point: Array, footprint: float | Array) -> Array:
+    return sharp_light(SPHERES, sources, point, footprint, lambda to: FLOOR_COLOR * to[1] / jnp.pi)
 
 
 def _stretch(soft_floor: Array, z: np.ndarray, x: np.ndarray) -> Array:
@@ -91,8 +100,10 @@ def _over_floor(
     distance = jnp.where(ray[1] < 0, jnp.minimum(-origin[1] / ray[1], 100), 100)
     point = (origin + distance * ray).at[1].set(0)
     floor = sample_image(soft_floor, point[0] / (2 * _REACH) + 0.5, point[2] / (2 * _REACH) + 0.5)
-    floor += jnp.moveaxis(_sharp_floor(sources, point, blur * (1 + distance)), 0, -1)
-    return beyond + (floor - beyond) * jnp.clip((6 - distance) / 3, 0, 1)[..., None]
+    footprint = blur * (1 + distance)
+    floor += _sharp_floor(sources, point, footprint)
+    floor *= _tiles(point[0], point[2], 4 * footprint)
+    return beyond + (floor - beyond) * jnp.clip((3.2 - distance) / 1.2, 0, 1)[..., None]
 
 
 def _rough_spheres(sources: Sources, soft_floor: Array, normal: Array) -> tuple[Array, Array]:
@@ -105,11 +116,9 @@ def _rough_spheres(sources: Sources, soft_floor: Array, normal: Array) -> tuple[
 
     def shade(index: int, material: ball.Material) -> Array:
         point = SPHERES.centres[index][:, None, None] + normal
-        sharp = sharp_light(
-            SPHERES, sources, point, _PIXEL, lambda to, _: material(normal, view, to)
-        )
+        sharp = sharp_light(SPHERES, sources, point, _PIXEL, lambda to: material(normal, view, to))
         soft = ball.shade_ball(ball.ball_transport(material, CELL_ROWS), light, BALL)
-        return soft + jnp.moveaxis(sharp, 0, -1)
+        return soft + sharp
 
     diffuse = shade(0, lambda normal, _, to: DIFFUSE_COLOR * lambert(normal, to))
     return diffuse, shade(1, lambda *axes: GLOSSY_COLOR * ball.microfacet(*axes, GLOSSY_ALPHA))
