@@ -135,6 +135,9 @@ def _fit_as_printed(
     light_map: Array, settings: FitSettings, sigma_range: tuple[float, float]
 ) -> Lights:
     light_map = resize_map(light_map, min(len(light_map), GRID_HEIGHT))
+    # The paper gives no exposure. Its rate is stable when the brightest texel is one.
+    peak = jax.lax.stop_gradient(jnp.maximum(light_map.max(), 1))
+    light_map = light_map / peak
     cells = Moments.of_map(light_map)
     blurred = jax.lax.stop_gradient(gaussian_blur(luminance(light_map), settings.blur))
     labels = label_sources(
@@ -146,7 +149,8 @@ def _fit_as_printed(
     start = Lights(centres, jnp.full(count, min(0.45, settings.max_sigma)), peaks)
     lights = fuse(Moments.of_lights(start), settings.max_lights, 0.0).lights(*sigma_range)
     lights = _brightest(lights, settings.max_lights)
-    return _descend(lights, PixelObjective(light_map), settings, sigma_range)
+    lights = _descend(lights, PixelObjective(light_map), settings, sigma_range)
+    return Lights(lights.direction, lights.sigma, lights.color * peak)
 
 
 def _rank_sources(
