@@ -14,9 +14,10 @@ from tensorflow_datasets.core import file_adapters
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.duplicates import fingerprint
+from everlight_jax.data.lift import read_lifted
 from everlight_jax.data.records import Item, half_log, record_features, to_record
 from everlight_jax.errors import EverLightError
-from everlight_jax.io.panoramas import PanoramaEntry, read_panorama
+from everlight_jax.io.panoramas import PanoramaEntry
 from everlight_jax.lights.fit import FitSettings, fit_panorama
 
 OUTDOOR = {"outdoor": 1, "indoor": 0}
@@ -27,15 +28,16 @@ class Recipe:
     """How a file becomes a record. It is pickled for Beam's workers."""
 
     height: int = 256
+    weights: Path | None = (
+        None  # The file whose lifter restores LDR panoramas; None is the shipped.
+    )
 
     @property
     def features(self) -> tfds.features.FeaturesDict:
         return record_features(self.height, FitSettings().max_lights)
 
     def prepare(self, entry: PanoramaEntry) -> tuple[Panoramas, Item]:
-        panorama = read_panorama(entry.path, self.height)
-        if not panorama.is_hdr:
-            raise EverLightError(f"{entry.path}: its lights are clipped. Give an HDR file.")
+        panorama = read_lifted(entry.path, self.height, self.weights)
         if not panorama.radiance.any():
             raise EverLightError(f"{entry.path}: is black all over. Remove it.")
         fit = jax.device_get(fit_panorama(panorama.radiance))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from everlight_jax.cli.cache import use_compilation_cache
-from everlight_jax.cli.options import Out
+from everlight_jax.cli.options import Out, Weights
 from everlight_jax.cli.terminal import progress
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -23,7 +23,10 @@ app = typer.Typer(help="Prepare panoramas for training.", rich_markup_mode=None)
 
 @app.command()
 def build(
-    source: Annotated[str, typer.Argument(metavar="FOLDER", help="Panoramas, at any depth.")],
+    source: Annotated[
+        str,
+        typer.Argument(metavar="FOLDER|polyhaven", help="Panoramas at any depth, or Poly Haven's."),
+    ],
     out: Out,
     height: Annotated[
         int, typer.Option(metavar="PX", min=16, max=2048, help="The height to store.")
@@ -45,22 +48,40 @@ def build(
         str | None,
         typer.Option(metavar="OPTIONS", help="Run on Apache Beam, with these pipeline options."),
     ] = None,
+    weights: Weights = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Only the first N of Poly Haven's HDRIs.")
+    ] = None,
+    api: Annotated[
+        str | None, typer.Option(metavar="URL", help="A mirror of Poly Haven's API.")
+    ] = None,
 ) -> None:
-    """Fit lights to panoramas, and store both as a TFDS dataset."""
+    """Fit lights to panoramas, and store both as a TFDS dataset. LDR files are lifted to HDR."""
+    if source != "polyhaven" and (limit or api):
+        raise UsageError("--limit and --api are for `dataset build polyhaven`. Leave them out.")
     require_train_extra()
     use_compilation_cache()
+    from everlight_jax.data.lift import load_lifter
     from everlight_jax.tfds_builders.folder import PanoramaFolder
     from everlight_jax.tfds_builders.folder_shards import Recipe
+    from everlight_jax.tfds_builders.polyhaven import API, NOTICE, PolyHaven
 
+    if weights:
+        # Later, wrong weights would only skip each LDR file.
+        load_lifter(weights)
     options: dict[str, Any] = {
         "data_dir": out,
-        "recipe": Recipe(height),
+        "recipe": Recipe(height, weights and weights.absolute()),
         "shares": {"val": val, "test": test},
         "lists": dict(map(_named_list, lists or ())),
         "workers": workers,
         "progress": progress,
     }
-    builder = PanoramaFolder(source, **options)
+    if source == "polyhaven":
+        typer.echo(NOTICE, err=True)
+        builder = PolyHaven(api=api or API, limit=limit, **options)
+    else:
+        builder = PanoramaFolder(source, **options)
     index = builder.build(None if beam is None else shlex.split(beam))
     _report(index, Path(builder.data_dir))
 

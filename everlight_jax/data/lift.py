@@ -2,6 +2,7 @@
 
 import functools
 import os
+from pathlib import Path
 from typing import cast
 
 import jax
@@ -12,7 +13,8 @@ from jaxtyping import Array, Bool, Float
 from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import luminance, solid_angles
 from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
-from everlight_jax.io.weights import StageWeights, load_weights
+from everlight_jax.io.panoramas import Panorama, read_panorama
+from everlight_jax.io.weights import SHIPPED, StageWeights, load_weights
 from everlight_jax.lights.components import sphere_percentile
 from everlight_jax.models.lifter import (
     Evidence,
@@ -42,7 +44,20 @@ class Lifter:
 
 def load_lifter(weights: str | os.PathLike[str] | None = None) -> Lifter:
     """The lifter in a weights file, or the shipped one."""
-    return Lifter(load_weights(weights).require("lifter"))
+    path = Path(weights or SHIPPED)
+    return _cached_lifter(path, path.stat().st_mtime_ns if path.is_file() else None)
+
+
+def read_lifted(
+    path: Path, height: int | None = None, weights: str | os.PathLike[str] | None = None
+) -> Panorama:
+    """`read_panorama`, with an LDR file lifted before it is shrunk. Its `is_hdr` stays false."""
+    panorama = read_panorama(path, height)
+    if panorama.is_hdr:
+        return panorama
+    ldr = (panorama if height is None else read_panorama(path)).radiance
+    lifted = load_lifter(weights)(ldr)
+    return panorama._replace(radiance=np.array(_resize(lifted, height)) if height else lifted)
 
 
 def expose(hdr: Float[Array, "H W 3"], valid: Bool[Array, "H W"]) -> Float[Array, "H W 3"]:
@@ -74,6 +89,12 @@ def restore(ldr: Float[Array, "H W 3"], excess: Float[Array, "h w 3"]) -> Float[
     return ldr + clipped * upsample(excess * solid_angles(cells) / jnp.maximum(reach, 1e-12))
 
 
+@functools.lru_cache(maxsize=2)
+def _cached_lifter(path: Path, modified: int | None) -> Lifter:
+    return Lifter(load_weights(path).require("lifter"))
+
+
+_resize = jax.jit(resize_map, static_argnums=1)
 _gather_evidence = jax.jit(gather_evidence, static_argnums=1)
 
 
