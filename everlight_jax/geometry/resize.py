@@ -52,6 +52,17 @@ def apply_separable(image: Array, rows: ArrayLike, columns: ArrayLike) -> Array:
     return jnp.einsum("xw,...ywc->...yxc", columns, image, precision=EXACT)
 
 
+def gaussian_blur(image: Float[Array, "h w C"], sigma: ArrayLike) -> Float[Array, "h w C"]:
+    """Blurs a photo by `sigma` pixels, which may be a traced value."""
+
+    def matrix(size: int) -> Array:
+        distance = jnp.arange(size)[:, None] - jnp.arange(size)[None, :]
+        weights = jnp.exp(-0.5 * (distance / jnp.maximum(sigma, 1e-2)) ** 2)
+        return weights / weights.sum(axis=1, keepdims=True)
+
+    return apply_separable(image, matrix(image.shape[0]), matrix(image.shape[1]))
+
+
 def _overlaps(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:
     """The share of each target interval that each source interval covers."""
     upper = np.minimum(target_edges[1:, None], source_edges[None, 1:])

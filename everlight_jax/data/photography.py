@@ -1,0 +1,52 @@
+"""How people and their cameras turn a scene into a photo, drawn at random."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.data.draws import Draws
+from everlight_jax.geometry.camera import Camera
+from everlight_jax.geometry.resize import gaussian_blur
+from everlight_jax.geometry.sphere import luminance
+
+ASPECTS = (4 / 3, 4 / 3, 4 / 3, 3 / 2, 3 / 2, 16 / 9, 1, 3 / 4, 3 / 4, 2 / 3, 9 / 16)
+
+
+def random_camera(draws: Draws) -> Camera:
+    """Half are near a phone held level; the rest cover 25° to 110° and pitch to ±45°."""
+    fov = jnp.where(draws.chance(0.5), 60 + 10 * draws.normal(), draws.uniform(25, 110))
+    pitch = jnp.where(draws.chance(0.55), 7 * draws.normal(), draws.uniform(-45, 45))
+    roll = jnp.where(draws.chance(0.65), 2 * draws.normal(), draws.uniform(-20, 20))
+    is_tilted = draws.chance(0.88)
+    aspect = jnp.array(ASPECTS)[draws.uniform(0, len(ASPECTS) - 1e-3).astype(int)]
+    return Camera(fov, pitch * is_tilted, roll * is_tilted, aspect, jnp.zeros(()))
+
+
+def exposure(radiance: Float[Array, "h w 3"], draws: Draws) -> Array:
+    """A gain that puts the median anywhere from well under to well over middle grey."""
+    samples = luminance(radiance[7::14, 7::14])
+    median = jnp.maximum(jnp.median(samples), 0.02 * samples.mean())
+    usual = draws.log_uniform(0.08, 0.55)
+    return jnp.where(draws.chance(0.8), usual, draws.log_uniform(0.015, 0.2)) / (median + 1e-12)
+
+
+def develop(linear: Float[Array, "h w 3"], draws: Draws, share: float) -> Float[Array, "h w 3"]:
+    """Clips at white. A `share` of photos also get a phone's tone curve, sharpening and noise."""
+    plain = jnp.minimum(linear, 1)
+    if not share:
+        return plain
+    grey = luminance(linear)[..., None] + 1e-6
+    pivot = luminance(plain).mean() + 1e-6
+    # Phones flatten the scene's broad contrast and keep its detail.
+    broad = gaussian_blur(jnp.log(jnp.minimum(grey, 4) / pivot + 0.02), 16.0)
+    image = linear * jnp.exp(-draws.uniform(0, 0.3) * broad)
+    image = pivot * (image / pivot + 1e-6) ** draws.uniform(0.9, 1.35)
+    knee = draws.uniform(1.5, 6)
+    image = jnp.minimum(image, 30)
+    image = jnp.minimum(1.04 * image / (1 + image**knee) ** (1 / knee), 1)
+
+    encoded = jnp.sqrt(image)
+    detail = encoded - gaussian_blur(encoded, draws.uniform(0.6, 1.8))
+    grain = draws.uniform(0, 0.02) * jax.random.uniform(draws.key, grey.shape, minval=-1)
+    encoded += draws.uniform(-1, 1.5) * detail + grain * (encoded < 0.98)
+    return jnp.where(draws.chance(share), jnp.clip(encoded, 0, 1) ** 2, plain)

@@ -1,0 +1,88 @@
+"""Joining the generated texture, the photo and the lights. The paper names no operator for this.
+
+A `view` is the warped photo with premultiplied coverage. All of this runs in float32.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.geometry.blur import cosine_blur_matrix
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import EXACT, flux
+from everlight_jax.lights.gaussians import Lights, render_lights
+
+BORDER_HEIGHT = 128  # The texture meets the photo's colours at this resolution.
+MATCH_HEIGHT = 32
+GAIN_HEIGHT = 8  # The gain that matches the ambient light is this smooth.
+MATCH_EXPONENT = 3
+MATCH_ROUNDS = 16
+LARGEST_LOG_GAIN = 3.0
+
+
+def finish_texture(
+    texture: Float[Array, "H W 3"],
+    view: Float[Array, "H W 4"],
+    lights: Lights,
+    ambient: Float[Array, "h w 3"],
+) -> Float[Array, "H W 3"]:
+    """Applies smooth gains: to meet the photo at its border, and `ambient` away from it."""
+    height = min(BORDER_HEIGHT, len(texture))
+    floor = 0.02 * flux(ambient).mean() / (4 * jnp.pi) + 1e-20
+    texture = texture + 0.1 * floor  # A gain cannot brighten black.
+    small, small_view = resize_map(texture, height), resize_map(view, height)
+    coverage = small_view[..., 3:]
+    photo = small_view[..., :3] / jnp.maximum(coverage, 1e-6)
+    # Outside, the lights are added to the texture; inside, they hide under the photo.
+    wanted = jnp.maximum(photo - render_lights(lights, height), 0.5 * photo)
+    ratio = jnp.log((wanted + floor) / (small + floor)).clip(-LARGEST_LOG_GAIN, LARGEST_LOG_GAIN)
+    extended = _extend(jnp.concatenate([ratio, jnp.ones_like(coverage)], axis=-1), coverage)
+    border_gain, nearness = extended[..., :3], extended[..., 3:]
+
+    outside = jnp.maximum(1 - coverage, 0)
+    freedom = 1 - nearness**2
+    current = resize_map(small * jnp.exp(border_gain) * outside, MATCH_HEIGHT)
+    target = resize_map(ambient, MATCH_HEIGHT) * resize_map(outside, MATCH_HEIGHT)
+    match_gain = _match(current, target, resize_map(freedom, MATCH_HEIGHT), floor)
+    gain = jnp.exp(border_gain + freedom * upsample_map(match_gain, height))
+    return texture * upsample_map(gain, len(texture))
+
+
+def composite(
+    texture: Float[Array, "h w 3"], view: Float[Array, "H W 4"], lights: Lights
+) -> tuple[Float[Array, "H W 3"], Float[Array, "H W 3"]]:
+    """The map and its residual. In view the map is the greater of the photo and the lights."""
+    height, coverage = len(view), jnp.minimum(view[..., 3:], 1)
+    texture = (upsample_map if height > len(texture) else resize_map)(texture, height)
+    light_map = render_lights(lights, height)
+    residual = jnp.maximum(view[..., :3] - coverage * light_map, 0) + (1 - coverage) * texture
+    return residual + light_map, residual
+
+
+def _extend(values: Array, weight: Array) -> Array:
+    """Keeps `values` where `weight` is one and carries them outwards, fading to zero."""
+    height = len(values)
+    trust = jnp.minimum(2 * weight, 1)
+    if height <= 8:
+        return values * weight
+    coarse_weight = resize_map(weight, height // 2)
+    coarse = resize_map(values * weight, height // 2) / jnp.maximum(coarse_weight, 1e-6)
+    return trust * values + (1 - trust) * upsample_map(_extend(coarse, coarse_weight), height)
+
+
+def _match(current: Array, target: Array, freedom: Array, floor: Array) -> Array:
+    """A log gain under which `current` lights things as `target` does, whatever the seed."""
+    matrix = cosine_blur_matrix(MATCH_HEIGHT, GAIN_HEIGHT, MATCH_EXPONENT)
+
+    def blurred(envmap: Array) -> Array:
+        texels = jnp.matmul(matrix, envmap.reshape(-1, 3), precision=EXACT)
+        return texels.reshape(GAIN_HEIGHT, -1, 3) + 0.01 * floor
+
+    wanted = blurred(target)
+
+    def refine(gain: Array, _: None) -> tuple[Array, None]:
+        reached = blurred(current * jnp.exp(freedom * upsample_map(gain, MATCH_HEIGHT)))
+        return (gain + jnp.log(wanted / reached)).clip(-LARGEST_LOG_GAIN, LARGEST_LOG_GAIN), None
+
+    gain, _ = jax.lax.scan(refine, jnp.zeros_like(wanted), length=MATCH_ROUNDS)
+    return upsample_map(gain, MATCH_HEIGHT)

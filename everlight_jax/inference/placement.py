@@ -1,0 +1,110 @@
+"""From the predictor's maps to lights that do not paint over the photo."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.geometry.blur import cosine_blur
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import (
+    EXACT,
+    directions,
+    flux,
+    luminance,
+    normalize,
+    solid_angles,
+)
+from everlight_jax.lights.fit import FitSettings, fit_lights
+from everlight_jax.lights.gaussians import Lights, lobes
+from everlight_jax.models.encoding import CLIPPED, white_point
+from everlight_jax.models.predictor import Lighting
+
+VIEW_HEIGHT = 256  # Of the warped photo: fine enough to show a sun's clipped disc.
+# The light map is smooth where the predictor is unsure, and real lamps and windows are not.
+FIT = FitSettings(max_lights=6, max_sigma=0.2, saddle=1.0, steps=0)
+FAINT = 0.02  # A light below this share of all the flux stays in the ambient light.
+WIDEST_SUN = 0.02
+# Lights may add this share to the flux of unclipped pixels. It leaves a margin under the promised
+# 2% for maps finer than the view.
+SPILL = 0.012
+
+
+def place_lights(
+    lighting: Lighting, level: Array, view: Float[Array, "H W 4"], sun_head: bool
+) -> tuple[Lights, Float[Array, "h w 3"]]:
+    """The lights and the ambient light, in the photo's units."""
+    coverage = view[..., 3:]
+    color = view[..., :3] / jnp.maximum(coverage, 1e-6)
+    is_shown = color.max(axis=-1, keepdims=True) < CLIPPED * white_point(color, coverage)
+    shown = coverage * is_shown  # Where the photo proves that there is no light.
+
+    ambient, light_map = level * jnp.exp(lighting.ambient), level * jnp.exp(lighting.light_map)
+    lights = fit_lights(light_map * jnp.maximum(1 - resize_map(shown, len(light_map)), 0), FIT)
+    if sun_head:
+        sun = _sun(lighting, level, shown)
+        lights = jax.tree.map(lambda *fields: jnp.concatenate(fields), sun, lights)
+
+    strengths = luminance(lights.flux)
+    is_faint = (strengths < FAINT * (strengths.sum() + luminance(flux(ambient))))[:, None]
+    ambient += _render_wide(
+        Lights(lights.direction, lights.sigma, lights.color * is_faint), ambient
+    )
+    lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
+    return _keep_off_photo(lights, color, shown).brightest_first(), ambient
+
+
+def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:
+    """The centre of the likeliest cluster of directions, to within a texel of `allowed`."""
+    density = upsample_map(density - density.max(), len(allowed))
+    probability = jnp.exp(density) * (allowed + 1e-9)
+    coarse = cosine_blur(resize_map(probability, 16), 12)
+    direction = directions(16).reshape(-1, 3)[jnp.argmax(coarse)]
+    grid, mass = directions(len(allowed)), probability * solid_angles(len(allowed))
+    for bandwidth in (0.45, 0.35):  # Mean shift.
+        cosine = jnp.sum(grid * direction, axis=-1, keepdims=True)
+        pull = jnp.sum(mass * jnp.exp((cosine - 1) / bandwidth**2) * grid, axis=(0, 1))
+        direction = normalize(pull / (jnp.abs(pull).max() + 1e-30))
+    # Move to the nearest place with room for the disc, or failing that for its centre.
+    room = jax.lax.reduce_window(allowed[..., 0], 1.0, jax.lax.min, (5, 5), (1, 1), "SAME")
+    distance = jnp.linalg.norm(grid - direction, axis=-1)
+    cost = distance + 0.15 * (room < 0.99) + 4 * (allowed[..., 0] < 0.99)
+    nearest = grid.reshape(-1, 3)[jnp.argmin(cost)]
+    return jnp.where(cost.min() < jnp.pi / len(allowed), direction, nearest)
+
+
+def _sun(lighting: Lighting, level: Array, shown: Array) -> Lights:
+    direction = sun_direction(lighting.sun_density[..., None], jnp.maximum(1 - shown, 0))
+    strength = level * jnp.exp(lighting.sun_flux) * (lighting.sun_presence > 0)
+    sigma = jnp.minimum(jnp.exp(lighting.sun_sigma), WIDEST_SUN)
+    return Lights.from_flux(direction[None], sigma[None], strength[None])
+
+
+def _render_wide(lights: Lights, like: Array) -> Array:
+    shapes = lobes(lights.direction, 2 * lights.sigma, len(like))
+    return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=EXACT)
+
+
+def _keep_off_photo(lights: Lights, color: Array, shown: Array) -> Lights:
+    """Narrows the lights that reach into the unclipped photo, then dims them as far as need be."""
+    height = len(shown)
+    area = (shown * solid_angles(height))[..., 0]
+    photo_flux = jnp.sum(luminance(color) * area) + 1e-20
+
+    def spilled(shapes: Array, area: Array) -> Array:
+        return luminance(lights.flux) * jnp.sum(shapes * area, axis=(1, 2)) / photo_flux
+
+    coarse_area = resize_map(shown, 64)[..., 0] * solid_angles(64)[..., 0]
+    sigma = lights.sigma
+    for _ in range(3):
+        is_over = spilled(lobes(lights.direction, sigma, 64), coarse_area) > SPILL
+        sigma = jnp.where(is_over & (sigma > 2 * WIDEST_SUN), 0.7 * sigma, sigma)
+
+    shapes = lobes(lights.direction, sigma, height)
+    # Ever stronger dimming, of each light by its own spill. The last step always suffices.
+    pressures = jnp.append(0.0, 2.0 ** jnp.arange(11))
+    dimming = 1 / (1 + pressures[:, None] * spilled(shapes, area))
+    fluxes = dimming[..., None] * lights.flux
+    radiance = jnp.einsum("nkc,khw->nchw", fluxes, shapes, precision=EXACT)
+    added = jnp.maximum(radiance - jnp.moveaxis(color, -1, 0), 0)
+    fits = luminance(jnp.sum(added * area, axis=(2, 3))) <= SPILL * photo_flux
+    return Lights.from_flux(lights.direction, sigma, fluxes[jnp.argmax(fits.at[-1].set(True))])

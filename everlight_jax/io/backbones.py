@@ -1,0 +1,48 @@
+"""The frozen backbones' published checkpoints: from a folder, the local cache or Hugging Face."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from everlight_jax.errors import EverLightError
+
+FOLDER_VARIABLE = "EVERLIGHT_BACKBONES"
+FILE = "model.safetensors"
+
+
+class Backbone(NamedTuple):
+    repository: str
+    revision: str
+
+
+DINOV2 = Backbone("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
+RESNET18 = Backbone("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
+
+
+def read_backbone(backbone: Backbone) -> dict[str, np.ndarray]:
+    """The checkpoint's tensors. It is downloaded once; later calls touch no network."""
+    relative = Path(backbone.repository.split("/")[1], FILE)
+    remedy = (
+        f"Save https://huggingface.co/{backbone.repository}/resolve/{backbone.revision}/{FILE} "
+        f"as FOLDER/{relative} and set {FOLDER_VARIABLE}=FOLDER."
+    )
+    if folder := os.environ.get(FOLDER_VARIABLE):
+        path = Path(folder) / relative
+    else:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(backbone.repository, FILE, revision=backbone.revision))
+        except Exception as error:  # The client passes on whatever its HTTP library raises.
+            cause = type(error).__name__
+            raise EverLightError(
+                f"{backbone.repository}: the backbone could not be downloaded ({cause}). {remedy}"
+            ) from error
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise EverLightError(f"{path}: the backbone is missing or damaged. {remedy}") from error

@@ -1,0 +1,36 @@
+"""How radiance enters and leaves the networks.
+
+Networks work relative to the photo's mean brightness, so that exposure is never learned.
+`alpha` is a trailing axis of one: how much of each pixel was observed.
+"""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.geometry.sphere import luminance
+
+# A pixel with a channel above this share of white is clipped: its radiance may be far higher.
+CLIPPED = 0.985
+
+_KNEE = 0.2  # The encoding is linear below this share of the photo's level, and logarithmic above.
+_RANGE = 2.2  # The span of logarithms that makes one unit.
+
+
+def encode_radiance(relative: Array) -> Array:
+    """Black is −1, the photo's level about −0.2, and sixteen times that level 1."""
+    return jnp.log1p(relative / _KNEE) / _RANGE - 1
+
+
+def decode_radiance(encoded: Array) -> Array:
+    return _KNEE * jnp.expm1(_RANGE * (jnp.clip(encoded, -1, 4) + 1))
+
+
+def photo_level(color: Float[Array, "h w 3"], alpha: Float[Array, "h w 1"]) -> Float[Array, ""]:
+    """The mean luminance of what was observed, kept above zero for a black photo."""
+    total = jnp.sum(luminance(color) * alpha[..., 0])
+    return jnp.maximum(total / jnp.maximum(alpha.sum(), 1e-6), 1e-5)
+
+
+def white_point(color: Float[Array, "h w 3"], alpha: Float[Array, "h w 1"]) -> Float[Array, ""]:
+    """One for a photo; for a brighter linear plate, where a camera would have clipped it."""
+    return jnp.maximum(1, jnp.minimum(jnp.max(color * alpha), 4 * photo_level(color, alpha)))

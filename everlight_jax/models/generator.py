@@ -1,0 +1,97 @@
+"""The panorama generator: from the warped photo and the lights to the HDR residual's texture."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from everlight_jax.geometry.sphere import directions
+from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.models.comodulation import Encoder, Mapper, Synthesis
+from everlight_jax.models.encoding import encode_radiance, photo_level, white_point
+from everlight_jax.models.layers import activation_type, join_channels, pack_pixels
+
+
+class Conditions(NamedTuple):
+    """What the generator sees of one photo. The network takes a batch of them."""
+
+    known: Float[Array, "H W 4"]  # The encoded photo where it is seen, and its coverage − ½.
+    light_maps: Float[Array, "h w C"]
+    level: Float[Array, ""]  # The radiance that the encoding counts as one.
+    latent: Float[Array, " Z"]
+    noise: Float[Array, "h w 2"]
+
+
+class Generator(nn.Module):
+    """Eq. 2. The defaults from `patch` on are the paper's; `base` departs from each."""
+
+    height: int
+    channels: tuple[int, ...]
+    light_channels: tuple[int, ...]
+    code_size: int
+    light_code_size: int
+    latent_size: int
+    mapper_layers: int
+    dropout: float
+    light_encoder: bool = True  # False is the paper's ablation: the lights never reach G.
+    patch: int = 1  # The finest level works on blocks of this many texels a side.
+    light_blurs: tuple[float, ...] = (0.0,)  # A light map is drawn for each extra bandwidth.
+    spatial_inputs: bool = False  # Eᵢ also sees each texel's direction and the light maps.
+    scene_size: int = 0  # Principal components of the backbone's features that enter the mapper.
+
+    @nn.nowrap
+    def conditions(
+        self, view: Float[Array, "H W 4"], lights: Lights, key: PRNGKeyArray
+    ) -> Conditions:
+        """`view` is the warped photo at `height`, with premultiplied coverage."""
+        coverage = view[..., 3:]
+        color = view[..., :3] / jnp.maximum(coverage, 1e-6)
+        color = jnp.minimum(color, white_point(color, coverage))
+        level = photo_level(color, coverage)
+        known = join_channels(encode_radiance(color / level) * coverage, coverage - 0.5)
+
+        rows = self.height // self.patch
+        widened = (
+            Lights.from_flux(lights.direction, jnp.hypot(lights.sigma, blur), lights.flux)
+            for blur in self.light_blurs
+        )
+        light_maps = jnp.concatenate([render_lights(each, rows) for each in widened], axis=-1)
+        draws = jax.random.normal(key, (self.latent_size + 4 * rows**2,))
+        latent, noise = jnp.split(draws, [self.latent_size])
+        return Conditions(
+            known, jnp.log1p(light_maps / level) / 2, level, latent, noise.reshape(rows, -1, 2)
+        )
+
+    @nn.compact
+    def __call__(
+        self, conditions: Conditions, scene: Float[Array, "B F"], train: bool = False
+    ) -> tuple[Float[Array, "B H W 3"], Array | None]:
+        """The encoded residual over the whole sphere, and the scene code that was used."""
+        image = pack_pixels(conditions.known.astype(activation_type()), self.patch)
+        light_maps = conditions.light_maps.astype(image.dtype)
+        if self.spatial_inputs:
+            image = join_channels(image, directions(image.shape[1]))
+            if self.light_encoder:
+                image = join_channels(image, light_maps)
+
+        code, skips = Encoder(self.channels, self.code_size, name="image_encoder")(image)
+        code = nn.Dropout(self.dropout, deterministic=not train)(code)
+        scene_code = self._scene_code(scene, train) if self.scene_size else None
+        mapper = Mapper(self.mapper_layers, self.latent_size, name="mapper")
+        styles = [mapper(conditions.latent, scene_code), code]
+        if self.light_encoder:
+            encoder = Encoder(self.light_channels, self.light_code_size, name="light_encoder")
+            styles.append(encoder(light_maps)[0])
+        synthesis = Synthesis(self.channels, self.patch, name="synthesis")
+        return synthesis(code, jnp.concatenate(styles, -1), skips, conditions.noise), scene_code
+
+    def _scene_code(self, scene: Array, train: bool) -> Array:
+        """The projection is set from data before training, and then stays as it is."""
+        mean = self.param("scene_mean", nn.initializers.zeros, scene.shape[1:])
+        basis = self.param("scene_basis", nn.initializers.zeros, (scene.shape[1], self.scene_size))
+        code = jax.lax.stop_gradient((scene - mean) @ basis)
+        if train:  # Noise keeps the code from naming one training scene.
+            code += 0.5 * jax.random.normal(self.make_rng("dropout"), code.shape)
+        return code

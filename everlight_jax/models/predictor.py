@@ -1,0 +1,108 @@
+"""The light predictor L (§4.2, §4.4)."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.geometry.camera import Camera
+from everlight_jax.geometry.sphere import directions
+from everlight_jax.geometry.warp import photo_to_panorama
+from everlight_jax.models.dinov2 import GRID
+from everlight_jax.models.features import Features
+from everlight_jax.models.fixup import FixupUNet
+from everlight_jax.models.layers import activation_type, join_channels
+from everlight_jax.models.tokens import CameraHead, TokenPool, TokenReader
+
+
+class Lighting(NamedTuple):
+    """Natural logarithms relative to the photo's level, and logits."""
+
+    ambient: Float[Array, "*b h w 3"]  # The residual without the lights' glow; not in the paper.
+    light_map: Float[Array, "*b h w 3"]  # Ê: all the lights but the sun.
+    # The main-light head. Its "sun" is any one sharp and strong light, a bare bulb too.
+    sun_density: Float[Array, "*b h w"]  # Logits for each unit of solid angle.
+    sun_presence: Float[Array, " *b"]
+    sun_flux: Float[Array, "*b 3"]
+    sun_sigma: Float[Array, " *b"]
+
+
+class Predictor(nn.Module):
+    """With the defaults this is the paper's UNet alone."""
+
+    height: int  # Of the warped photo.
+    map_height: int  # Of the predicted maps.
+    channels: tuple[int, ...]
+    dropout: float = 0.0
+    sun_head: bool = False
+    backbone_layers: tuple[int, ...] = ()  # The DINOv2 blocks that are read, from 1 to 12.
+    token_width: int = 128
+    token_blocks: int = 2
+    mirror_average: bool = False  # Inference also looks at the mirrored photo.
+
+    def setup(self) -> None:
+        output_level = (self.height // self.map_height).bit_length() - 1
+        self.unet = FixupUNet(self.channels, output_level, self.dropout)
+        self.maps = nn.Dense(7, kernel_init=nn.initializers.zeros)
+        self.hidden = nn.Dense(2 * self.channels[-1])
+        self.trend = nn.Dense(7 * 9, kernel_init=nn.initializers.zeros)
+        self.sun = nn.Dense(5, kernel_init=nn.initializers.zeros)
+        if self.backbone_layers:
+            layers, width = self.backbone_layers, self.token_width
+            self.reader = TokenReader(layers, width, self.token_blocks, self.dropout)
+            self.pool = TokenPool()
+            self.narrow = nn.Dense(32)
+            self.camera_head = CameraHead(layers, width, self.dropout / 2)
+
+    def camera(
+        self, features: Features, aspect: Array, train: bool = False
+    ) -> tuple[Camera, Array]:
+        return self.camera_head(features, aspect, train)
+
+    def __call__(self, features: Features, camera: Camera, train: bool = False) -> Lighting:
+        """Inference stays in float32, so that devices agree on where the sun is."""
+
+        def warp(images: Array, height: int) -> Array:
+            return jax.vmap(lambda *each: photo_to_panorama(*each, height, 1))(images, camera)
+
+        side_input = context = None
+        if self.backbone_layers:
+            rays = jax.vmap(lambda each: each.rays(GRID, GRID).reshape(-1, 3))(camera)
+            tokens = self.reader(features, rays, train)
+            context = self.pool(tokens)
+            side_input = warp(self.narrow(tokens).reshape(-1, GRID, GRID, 32), self.map_height)
+        x = warp(features.planes, self.height).astype(activation_type() if train else jnp.float32)
+        x, summary = self.unet(x, side_input, context, train)
+
+        seen = features.planes.mean(axis=(1, 2))
+        summary = join_channels(summary, 4 * seen, 10 * (seen[:, :3] - seen[:, 1:2]))
+        summary = nn.gelu(
+            self.hidden(summary if context is None else join_channels(summary, context))
+        )
+        # Smooth trends over the sphere come straight from the summary, which generalises better.
+        trend = self.trend(summary).reshape(-1, 9, 7)
+        maps = self.maps(x.astype(jnp.float32))
+        maps += jnp.einsum("hwk,bkc->bhwc", _harmonics(self.map_height), trend)
+        sun = self.sun(summary)
+        return Lighting(
+            ambient=_color(maps[..., :3]),
+            light_map=_color(maps[..., 3:6]) - 1,
+            sun_density=maps[..., 6],
+            sun_presence=sun[:, 0],
+            sun_flux=_color(sun[:, 1:4]) + 2.5,
+            sun_sigma=0.3 * sun[:, 4] - 4.5,
+        )
+
+
+def _color(x: Array) -> Array:
+    """Log RGB from brightness and two small differences, as colour varies far less."""
+    brightness, red, blue = x[..., 0], 0.25 * x[..., 1], 0.25 * x[..., 2]
+    return jnp.clip(jnp.stack([brightness + red, brightness, brightness + blue], axis=-1), -20, 12)
+
+
+def _harmonics(height: int) -> Float[Array, "h w 9"]:
+    x, y, z = jnp.moveaxis(directions(height), -1, 0)
+    terms = [jnp.ones_like(x), x, y, z, x * y, y * z, z * x, x * x - z * z, y * y - 1 / 3]
+    return jnp.stack(terms, axis=-1)
