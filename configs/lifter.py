@@ -20,11 +20,17 @@ def lifter_config(smoke: bool = False) -> ConfigDict:
         weight_decay=0.1,
         # Beside the irradiance error, whose weight is one.
         loss={"radiance": 0.2, "placement": 0.2, "elevation": 0.05},
-        # How far cameras differ: the half-width of a uniform range, or a log gain's deviation.
-        exposure_stops=1.5,
-        contrast=0.2,
-        saturation=0.25,
-        white_balance=0.1,
+        # See data/lift_variety.py.
+        variety={
+            "ground_swap": 0.6,  # The chance of it, outdoors.
+            "blend": 0.5,  # The chance of it.
+            "warp": 1.0,
+            "shading": 0.2,  # These two are deviations of a log gain.
+            "white_balance": 0.15,
+            "saturation": 0.4,  # These three are half-widths of a uniform range.
+            "exposure_stops": 1.5,
+            "contrast": 0.2,
+        },
     )
     if smoke:
         config.update(steps=8, batch_size=4, panorama_height=32, validation_batches=1)

@@ -13,7 +13,8 @@ from everlight_jax.geometry.sphere import solid_angles
 
 def sphere_percentile(values: Float[Array, "H W"], percent: float) -> Float[Array, ""]:
     """The least of the non-negative `values` that `percent` of the sphere does not exceed."""
-    share = solid_angles(len(values))[:, 0, 0] / (4 * np.pi)
+    area = solid_angles(len(values))[:, 0, 0]
+    share = area / (area.sum() * values.shape[1])
     # Non-negative floats are in the order of their bits. Finding these is far quicker than a sort.
     bits = jax.lax.bitcast_convert_type(jax.lax.stop_gradient(values), jnp.int32)
 

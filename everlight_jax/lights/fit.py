@@ -87,8 +87,9 @@ class Fit:
 def fit_panorama(envmap: Float[Array, "H W 3"], settings: FitSettings = DEFAULT) -> Fit:
     """Splits a finite panorama at a percentile and fits lights to what lies above it."""
     envmap = jnp.where(envmap > 0, envmap, 0).astype(jnp.float32)
-    # The paper takes the percentile of the blurred map, where a sun's blur can decide it.
-    threshold = sphere_percentile(luminance(envmap), settings.percentile)
+    stride = max(len(envmap) // MAX_HEIGHT, 1)
+    # Of the map itself. The paper blurs it first, and then a sun's blur can decide the threshold.
+    threshold = sphere_percentile(luminance(envmap[::stride, ::stride]), settings.percentile)
     # A grey texel's luminance may round to just below its channels. That is not a light.
     light_map = jnp.where(envmap > threshold * (1 + 1e-5), envmap - threshold, 0)
     return Fit(fit_lights(light_map, settings), threshold)

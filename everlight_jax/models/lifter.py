@@ -2,23 +2,24 @@
 
 Like the original, it is an autoencoder with stride-2 layers, additive skips, a small code and a
 sun-elevation head. It departs in two ways. Its convolutions wrap and its code is pooled over
-longitude, so the sun may be anywhere. And it predicts only the radiance that clipping removed, so
+the map, so the sun may be anywhere. And it predicts only the radiance that clipping removed, so
 the pixels that the camera recorded are kept, at any resolution.
 """
 
 from typing import NamedTuple
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.sphere import directions, solid_angles
+from everlight_jax.geometry.sphere import directions
 
 # Linear values over which a channel goes from recorded to clipped: 243 to 252 of 255, since JPEG
 # leaves a blown highlight a few levels short of white.
 CLIP_RAMP = (0.9, 0.97)
+# About 400,000 times white, which is more than the sun.
+MAX_LOG_GAIN = 13
 
 
 class Evidence(NamedTuple):
@@ -52,36 +53,27 @@ class LifterNetwork(nn.Module):
     @nn.compact
     def __call__(self, evidence: Evidence, train: bool = False) -> Highlights:
         radiance, clipped = evidence
-        area = solid_angles(self.height)
         up = jnp.broadcast_to(directions(self.height)[..., 1:2], (*radiance.shape[:-1], 1))
         shown = [jnp.log(radiance + 0.01) / 2 + 1, 2 * radiance - 1, jnp.sqrt(clipped), up]
+        # Whole channels are dropped: neighbouring cells would make up for single ones.
+        drop = nn.Dropout(self.dropout, broadcast_dims=(1, 2), deterministic=not train)
         features = _convolve(jnp.concatenate(shown, axis=-1), self.channels[0])
         skips = []
         for channels in self.channels[1:]:
             skips.append(features)
-            features = _convolve(features, channels, stride=2)
-            features += _convolve(features, channels)
+            features = drop(_convolve(features, channels, stride=2))
 
-        drop = nn.Dropout(self.dropout, deterministic=not train)
-        rows = jnp.concatenate([features.mean(axis=2), features.max(axis=2)], axis=-1)
-        code = nn.silu(nn.Dense(self.code_size)(drop(rows.reshape(len(rows), -1))))
-        features = drop(features) + nn.Dense(self.channels[-1])(code)[:, None, None]
+        code = nn.silu(nn.Dense(self.code_size)(features.mean(axis=(1, 2), keepdims=True)))
+        features += nn.Dense(self.channels[-1])(drop(code))
         for skip in reversed(skips):
-            features = (
-                _convolve(features, skip.shape[-1]).repeat(2, axis=1).repeat(2, axis=2) + skip
-            )
+            features = _convolve(features, skip.shape[-1]).repeat(2, 1).repeat(2, 2) + skip
         features = _convolve(features, self.channels[0])
 
-        local = nn.Dense(4, kernel_init=nn.initializers.zeros)(features)
-        overall = nn.Dense(4, kernel_init=nn.initializers.zeros)(code)
-        # A sun is ten thousand times white, too far for a gain of each cell to reach reliably. So
-        # the code gives the flux of the small sources, and a softmax says where they are.
-        coverage = clipped.mean(axis=-1, keepdims=True)
-        logits = 4 * local[..., 3:]
-        total = jax.nn.logsumexp(logits + jnp.log(coverage * area + 1e-9), (1, 2), keepdims=True)
-        small = overall[:, None, None, :3] + logits - total
-        gain = jnp.exp(jnp.minimum(local[..., :3], 10)) + jnp.exp(jnp.minimum(small, 14))
-        return Highlights(clipped * gain, overall[:, 3])
+        outputs = nn.Dense(4, kernel_init=nn.initializers.zeros)(features)
+        # Strength spans five powers of ten, and tint hardly one.
+        log_gain = 3 * outputs[..., 3:] + 0.3 * outputs[..., :3]
+        excess = clipped * jnp.exp(jnp.minimum(log_gain, MAX_LOG_GAIN))
+        return Highlights(excess, nn.Dense(1)(code)[:, 0, 0, 0])
 
 
 def _convolve(features: Array, channels: int, stride: int = 1) -> Array:

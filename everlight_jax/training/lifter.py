@@ -11,9 +11,10 @@ from ml_collections import ConfigDict
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.lift import expose, quantize
+from everlight_jax.data.lift_variety import vary_panoramas
 from everlight_jax.geometry.blur import cosine_blur
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.sphere import flux, luminance, solid_angles
+from everlight_jax.geometry.sphere import directions, flux, luminance, solid_angles
 from everlight_jax.geometry.srgb import srgb_from_linear
 from everlight_jax.models.lifter import Evidence, Highlights, LifterNetwork, gather_evidence
 from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
@@ -56,8 +57,7 @@ class LifterStage:
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[State, Metrics]:
         data_key, dropout_key = jax.random.split(key)
-        keys = jax.random.split(data_key, len(batch.valid))
-        evidence, truth = jax.vmap(self._varied_example)(batch, keys)
+        evidence, truth = self._varied_examples(batch, data_key)
 
         def objective(params: Tree) -> tuple[Array, Metrics]:
             guess = self._apply(params, evidence, train=True, rngs={"dropout": dropout_key})
@@ -79,9 +79,7 @@ class LifterStage:
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[Metrics, Float[Array, "h w 3"]]:
         """The picture's columns are the clipped, lifted and true maps, five stops down."""
-        evidence, truth = jax.vmap(self._example)(
-            jax.vmap(expose)(batch.radiance, batch.valid), batch
-        )
+        evidence, truth = self._examples(jax.vmap(expose)(batch.radiance, batch.valid))
         guess = self._apply(state["ema"], evidence)
         metrics = self._losses(evidence, truth, guess)
         metrics["unlifted_error"] = _irradiance_error(evidence, truth.excess, 0 * truth.excess)
@@ -92,31 +90,20 @@ class LifterStage:
     def _apply(self, params: Tree, evidence: Evidence, **options: Tree) -> Highlights:
         return cast(Highlights, self.network.apply({"params": params}, evidence, **options))
 
-    def _example(self, hdr: Array, panorama: Panoramas, contrast: Array | float = 1.0) -> Example:
+    def _examples(self, hdr: Float[Array, "b H W 3"], contrast: Array | float = 1.0) -> Example:
+        height = self.network.height
         ldr = quantize(jnp.minimum(hdr, 1) ** contrast)
-        excess = resize_map(jnp.maximum(hdr - 1, 0), self.network.height)
-        truth = Highlights(excess, panorama.lights.direction[0, 1])
-        return Example(gather_evidence(ldr, self.network.height), truth)
+        excess = resize_map(jnp.maximum(hdr - 1, 0), height)
+        brightest_row = jnp.argmax(luminance(excess).max(axis=2), axis=1)
+        truth = Highlights(excess, directions(height)[brightest_row, 0, 1])
+        return Example(gather_evidence(ldr, height), truth)
 
-    def _varied_example(self, panorama: Panoramas, key: Array) -> Example:
-        """The panorama as one of many cameras might have saved it, facing any way."""
-        config = self.config
-        color_key, key = jax.random.split(key)
-        stops, contrast, saturation, yaw, mirror = jax.random.uniform(key, (5,), minval=-1)
-        balance = jnp.exp(config.white_balance * jax.random.normal(color_key, (3,)))
-        hdr = panorama.radiance * balance
-        grey = luminance(hdr)[..., None]
-        hdr = jnp.maximum(grey + (hdr - grey) * (1 + config.saturation * saturation), 0)
-        hdr = expose(hdr, panorama.valid) * 2 ** (config.exposure_stops * stops)
-        evidence, truth = self._example(hdr, panorama, 1 + config.contrast * contrast)
-
-        # The small maps are turned, which is far cheaper than turning the panorama.
-        width = 2 * self.network.height
-        columns = (
-            jnp.arange(width) * jnp.where(mirror > 0, 1, -1) + (yaw * width).astype(int)
-        ) % width
-        evidence = Evidence(*(each[:, columns] for each in evidence))
-        return Example(evidence, truth._replace(excess=truth.excess[:, columns]))
+    def _varied_examples(self, batch: Panoramas, key: Array) -> Example:
+        scene_key, contrast_key = jax.random.split(key)
+        variety = self.config.variety
+        hdr = vary_panoramas(batch, scene_key, variety)
+        contrast = jax.random.uniform(contrast_key, (len(hdr), 1, 1, 1), minval=-1)
+        return self._examples(hdr, 1 + variety.contrast * contrast)
 
     def _losses(self, evidence: Evidence, truth: Highlights, guess: Highlights) -> Metrics:
         """For each panorama: the original's radiance, render and elevation terms, and placement."""
