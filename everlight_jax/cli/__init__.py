@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from everlight_jax.cli import dataset, train, weights
+from everlight_jax.cli import dataset, fit, train, weights
 from everlight_jax.cli.terminal import report_error
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -22,6 +22,7 @@ app = typer.Typer(
 )
 
 # Commands, in the order that --help lists them.
+app.command()(fit.fit)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
 app.command()(weights.weights)

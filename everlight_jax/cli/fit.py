@@ -1,0 +1,67 @@
+"""`everlight fit`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from everlight_jax.cli.options import Out, Weights
+from everlight_jax.cli.terminal import progress, report_error
+from everlight_jax.errors import EverLightError
+
+
+def fit(
+    inputs: Annotated[
+        list[Path], typer.Argument(metavar="PANORAMA|FOLDER...", help="Equirectangular maps, 2:1.")
+    ],
+    out: Out,
+    max_lights: Annotated[
+        int, typer.Option(metavar="N", min=1, max=64, help="Fuse lights down to this many.")
+    ] = 16,
+    percentile: Annotated[
+        float, typer.Option(metavar="P", help="Lights are what exceeds it; at most 99.5.")
+    ] = 98.5,
+    preset: Annotated[
+        Literal["default", "paper"], typer.Option(help="'paper' has the settings as printed.")
+    ] = "default",
+    lift: Annotated[bool, typer.Option(help="Restore the clipped lights of LDR files.")] = True,
+    weights: Weights = None,
+    overwrite: Annotated[
+        bool,
+        typer.Option("--overwrite", help="Replace results that were edited, or are another's."),
+    ] = False,
+) -> None:
+    """Split panoramas into editable lights and a residual map."""
+    from everlight_jax.data.fitted import check_replaceable, is_fit_file, save_fit
+    from everlight_jax.data.lift import read_lifted
+    from everlight_jax.inference.jobs import plan_jobs
+    from everlight_jax.inference.options import Options
+    from everlight_jax.io.panoramas import read_panorama
+    from everlight_jax.lights.fit import PRESETS
+
+    settings = dataclasses.replace(PRESETS[preset], max_lights=max_lights, percentile=percentile)
+    jobs, failures = plan_jobs(inputs, Options(), out)
+    jobs = [job for job in jobs if job.path in inputs or not is_fit_file(job.path)]
+    if not jobs and not failures:
+        raise EverLightError(f"{inputs[0]}: holds only earlier fits. Give the panoramas' folder.")
+    for failure in failures:
+        report_error(failure)
+    with progress("fit", len(jobs)) as advance:
+        for path, name, _ in jobs:
+            try:
+                check_replaceable(out / name, path, overwrite)
+                panorama = read_lifted(path, weights=weights) if lift else read_panorama(path)
+                lifted = lift and not panorama.is_hdr
+                count, error = save_fit(out / name, path, panorama.radiance, settings, lifted)
+            except EverLightError as failure:
+                failures.append(failure)
+                report_error(failure)
+            else:
+                notes = [f"{count} light{'s' * (count != 1)}", f"irradiance error {error:.2%}"]
+                notes += ["lifted from LDR"] * lifted
+                notes += [f"{panorama.repaired} values repaired"] * (panorama.repaired > 0)
+                typer.echo(f"{out / name}: {', '.join(notes)}")
+            advance()
+    if failures:
+        raise typer.Exit(1)
