@@ -1,0 +1,45 @@
+"""Runs inside Blender: opens an export as users do, and renders what a test asks for."""
+
+import json
+import math
+import runpy
+import sys
+
+import bpy
+from mathutils import Matrix, Vector
+
+folder, request = sys.argv[-2], json.loads(sys.argv[-1])
+runpy.run_path(f"{folder}/scene.py", run_name="__main__")
+scene = bpy.context.scene
+scene.render.image_settings.file_format = "OPEN_EXR"
+scene.cycles.use_denoising = scene.cycles.use_adaptive_sampling = False
+scene.cycles.filter_width, scene.cycles.samples = 1.0, request["samples"]
+scene.render.use_persistent_data = True
+camera = scene.camera
+
+
+def render(index):
+    scene.render.filepath = f"{folder}/probe{index}.exr"
+    bpy.ops.render.render(write_still=True)
+
+
+start = camera.rotation_euler.to_matrix()
+for index, (axis, degrees) in enumerate(request.get("turns", [])):
+    camera.rotation_euler = (start @ Matrix.Rotation(math.radians(degrees), 3, axis)).to_euler()
+    render(index)
+
+if "normals" in request:
+    bpy.ops.mesh.primitive_plane_add(size=2, location=(0, 0, 5))
+    plane, white = bpy.context.object, bpy.data.materials.new("White")
+    white.use_nodes = True
+    nodes = white.node_tree.nodes
+    diffuse = nodes.new("ShaderNodeBsdfDiffuse")
+    diffuse.inputs[0].default_value = 1, 1, 1, 1
+    white.node_tree.links.new(diffuse.outputs[0], nodes["Material Output"].inputs[0])
+    plane.data.materials.append(white)
+    scene.render.resolution_x = scene.render.resolution_y = 16
+    for index, (x, y, z) in enumerate(request["normals"]):
+        normal = Vector((x, -z, y))
+        plane.rotation_euler = camera.rotation_euler = normal.to_track_quat("Z", "Y").to_euler()
+        camera.location = plane.location + normal / 2
+        render(index)
