@@ -6,7 +6,7 @@ one core, and hides the order that the index needs.
 
 import math
 import os
-import tempfile
+import shutil
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +54,9 @@ class PanoramaFolder(tfds.core.dataset_builder.FileReaderBuilder):
             raise EverLightError(
                 f"{root}: holds a dataset built from {source}. Delete it, or choose another --out."
             )
-        super().__init__(data_dir=root, file_format="array_record")
+        # Apart from the earlier dataset, which TFDS would delete before it began.
+        self._root, self._staging = root, root / ".partial"
+        super().__init__(data_dir=self._staging, file_format="array_record")
 
     @property
     def source(self) -> str:
@@ -66,14 +68,14 @@ class PanoramaFolder(tfds.core.dataset_builder.FileReaderBuilder):
 
     def build(self, beam_options: Sequence[str] | None = None) -> Index:
         """Builds the dataset, which replaces an earlier one once it is whole."""
-        config = tfds.download.DownloadConfig(
-            try_download_gcs=False, download_mode=tfds.GenerateMode.REUSE_CACHE_IF_EXISTS
-        )
+        config = tfds.download.DownloadConfig(try_download_gcs=False)
         if beam_options is not None:
             config.beam_options = _beam().options.pipeline_options.PipelineOptions(beam_options)
-        # TFDS makes a folder for downloads, and there are none.
-        with tempfile.TemporaryDirectory() as downloads:
-            self.download_and_prepare(download_dir=downloads, download_config=config)
+        shutil.rmtree(self._staging, ignore_errors=True)  # What a killed build left.
+        try:
+            self.download_and_prepare(download_config=config)
+        finally:
+            shutil.rmtree(self._staging, ignore_errors=True)
         return Index.read(Path(self.data_dir))
 
     def _info(self) -> tfds.core.DatasetInfo:
@@ -82,6 +84,15 @@ class PanoramaFolder(tfds.core.dataset_builder.FileReaderBuilder):
             description="Equirectangular HDR panoramas with fitted spherical gaussian lights.",
             features=self._recipe.features,
         )
+
+    def _post_download_and_prepare_hook(self) -> None:
+        draft = Path(self.data_dir)
+        final = self._root / draft.relative_to(self._staging)
+        final.parent.mkdir(exist_ok=True)
+        if final.exists():
+            final.rename(draft.with_name("replaced"))
+        self._data_dir = str(draft.rename(final))
+        self.info.update_data_dir(self._data_dir)
 
     def _log_download_bytes(self) -> None:
         """Silent: TFDS would announce a download of unknown size."""

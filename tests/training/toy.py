@@ -12,6 +12,7 @@ import optax
 from ml_collections import ConfigDict
 
 from everlight_jax.configs.common import loop_config
+from everlight_jax.models.discriminators import minibatch_deviation
 from everlight_jax.training.stage import update_ema
 
 
@@ -57,8 +58,8 @@ class ToyStage:
         pixels = frozen["gain"] * batch.log_radiance[:, ::4, ::4].astype(jnp.float32)
         pixels = pixels.reshape(len(pixels), -1) + 0.1 * jax.random.normal(key, (len(pixels), 96))
         hidden = jnp.tanh(pixels @ params["first"])
-        spread = jnp.sqrt(hidden.reshape(4, -1, hidden.shape[1]).var(axis=0) + 1e-6).mean(axis=-1)
-        guess = hidden @ params["last"]["kernel"] + params["last"]["bias"] + jnp.tile(spread, 4)
+        spread = minibatch_deviation(hidden[:, None, None])[:, 0, 0, -1]
+        guess = hidden @ params["last"]["kernel"] + params["last"]["bias"] + spread
         return jnp.mean((guess - jnp.log(batch.threshold)) ** 2)
 
     def step(self, state, frozen, batch, key):
