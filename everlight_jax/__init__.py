@@ -1,1 +1,52 @@
-"""An editable HDR environment map from one photo."""
+"""An editable HDR environment map from one photo.
+
+model = everlight_jax.load()
+result = model.estimate("photo.jpg")
+result.with_lights(result.lights.move(0, azimuth_deg=-40)).save("out")
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from everlight_jax.errors import EverLightError, UsageError
+
+if TYPE_CHECKING:
+    from everlight_jax.geometry.camera import Camera
+    from everlight_jax.inference.estimator import Model, load
+    from everlight_jax.inference.result import Result
+    from everlight_jax.io.photos import Photo
+    from everlight_jax.lights.edits import Light
+    from everlight_jax.lights.gaussians import Lights
+
+__all__ = [
+    "Camera",
+    "EverLightError",
+    "Light",
+    "Lights",
+    "Model",
+    "Photo",
+    "Result",
+    "UsageError",
+    "load",
+]
+
+# Imported on first use, so that `everlight --help` does not wait for JAX.
+_HOMES = {
+    "Camera": "geometry.camera",
+    "Light": "lights.edits",
+    "Lights": "lights.gaussians",
+    "Model": "inference.estimator",
+    "Photo": "io.photos",
+    "Result": "inference.result",
+    "load": "inference.estimator",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

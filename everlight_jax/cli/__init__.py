@@ -4,13 +4,15 @@ Each subcommand is a function in its own module. It imports JAX and NumPy inside
 `--help` is instant, and reports a failure by raising one of the errors in `errors.py`.
 """
 
+import warnings
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from everlight_jax.cli import dataset, fit, train, weights
-from everlight_jax.cli.terminal import report_error
+from everlight_jax.cache import use_compilation_cache
+from everlight_jax.cli import dataset, edit, estimate, export, fit, serve, train, weights
+from everlight_jax.cli.terminal import report_error, report_warning
 from everlight_jax.errors import EverLightError, UsageError
 
 app = typer.Typer(
@@ -22,6 +24,10 @@ app = typer.Typer(
 )
 
 # Commands, in the order that --help lists them.
+app.command()(estimate.estimate)
+app.command()(edit.edit)
+app.command()(serve.serve)
+app.command()(export.export)
 app.command()(fit.fit)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
@@ -42,12 +48,15 @@ def everlight(
     if context.invoked_subcommand is None:
         typer.echo(context.get_help(), err=True)
         raise typer.Exit(2)
+    use_compilation_cache()
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status: 1 if an input failed, 2 for a wrong call."""
     try:
-        status = app(arguments, prog_name="everlight", standalone_mode=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: report_warning(message)
+            status = app(arguments, prog_name="everlight", standalone_mode=False)
         return status if isinstance(status, int) else 0
     except UsageError as error:
         report_error(error)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from everlight_jax.cli.cache import use_compilation_cache
 from everlight_jax.cli.options import Out, Weights
 from everlight_jax.cli.terminal import progress
 from everlight_jax.errors import EverLightError, UsageError
@@ -60,7 +59,6 @@ def build(
     if source != "polyhaven" and (limit or api):
         raise UsageError("--limit and --api are for `dataset build polyhaven`. Leave them out.")
     require_train_extra()
-    use_compilation_cache()
     from everlight_jax.data.lift import load_lifter
     from everlight_jax.tfds_builders.folder import PanoramaFolder
     from everlight_jax.tfds_builders.folder_shards import Recipe

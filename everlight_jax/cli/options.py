@@ -18,3 +18,7 @@ Overwrite = Annotated[
     bool,
     typer.Option("--overwrite", help="Replace results that were edited, or are another photo's."),
 ]
+Device = Annotated[
+    str | None,
+    typer.Option("--device", metavar="cpu|gpu|tpu", help="Use this kind of device, or else fail."),
+]

@@ -8,9 +8,17 @@ from typing import Any
 
 
 def report_error(error: object) -> None:
+    _report("error", error)
+
+
+def report_warning(warning: object) -> None:
+    _report("warning", warning)
+
+
+def _report(kind: str, message: object) -> None:
     """One line on standard error, whatever a file's name or a library's message holds."""
-    line = "".join(each if each.isprintable() else " " for each in str(error))
-    print(f"error: {line}", file=sys.stderr)
+    line = "".join(each if each.isprintable() else " " for each in str(message))
+    print(f"{kind}: {line}", file=sys.stderr)
 
 
 def describe_devices(devices: Sequence[Any]) -> str:

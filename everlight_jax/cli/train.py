@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from everlight_jax.cli.cache import use_compilation_cache
 from everlight_jax.cli.dataset import require_train_extra
 from everlight_jax.cli.terminal import describe_devices
 from everlight_jax.errors import UsageError
@@ -63,7 +62,6 @@ def train(
     """Train a network. The same command resumes an interrupted run."""
     started = time.monotonic()
     require_train_extra()
-    use_compilation_cache()
     from everlight_jax.io.weights import load_weights
     from everlight_jax.training.config import load_config
     from everlight_jax.training.sharding import Cluster, find_devices

@@ -41,11 +41,8 @@ def atomic_folder(path: str | os.PathLike, last: str | None = None) -> Iterator[
     called `last` leaves first and arrives last, and so marks a folder as whole.
     """
     path = Path(path)
-    # One name for each target, so that the next attempt clears what a killed process left.
-    name = hashlib.sha256(os.fsencode(path.absolute().name)).hexdigest()[:16]
-    inside, beside = (folder / f".partial-{name}" for folder in (path, path.parent))
     with _explained(path):
-        staging = inside if path.is_dir() else beside
+        staging = (path if path.is_dir() else path.parent) / _staging_name(path)
         shutil.rmtree(staging, ignore_errors=True)
         draft = staging / secrets.token_hex(8)
         try:
@@ -56,6 +53,16 @@ def atomic_folder(path: str | os.PathLike, last: str | None = None) -> Iterator[
             _publish(draft, path, last)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
+
+
+def was_interrupted(path: Path) -> bool:
+    """Whether a process was killed while `atomic_folder` was filling this existing folder."""
+    return (path / _staging_name(path)).is_dir()
+
+
+def _staging_name(path: Path) -> str:
+    """One name for each target, so that the next attempt clears what a killed process left."""
+    return f".partial-{hashlib.sha256(os.fsencode(path.resolve().name)).hexdigest()[:16]}"
 
 
 def _publish(draft: Path, path: Path, last: str | None) -> None:

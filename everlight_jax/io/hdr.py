@@ -53,7 +53,7 @@ def write_hdr(path: str | os.PathLike, array: Any) -> None:
         output = oiio.ImageOutput.create(path.suffix.lower()[1:])
         written = output.open(str(draft), spec) and output.write_image(pixels)
         # A full disk that is met on closing goes unreported, so the end is read back.
-        if not (output.close() and written and _ends_whole(draft)):
+        if not (output.close() and written and is_whole(draft)):
             raise OSError(_first_line(output.geterror()).rpartition('". ')[2] or "cut short")
 
 
@@ -173,12 +173,17 @@ def _display_window(pixels: np.ndarray, spec: Any) -> np.ndarray:
     return frame
 
 
-def _ends_whole(path: Path) -> bool:
+def is_whole(path: Path) -> bool:
+    """Whether the last row can be read."""
     image = oiio.ImageInput.open(str(path))
     if image is None:
         oiio.geterror()
         return False
-    whole = image.read_scanline(image.spec().height - 1, 0, "float") is not None
+    spec = image.spec()
+    if spec.tile_width:
+        whole = image.read_image("float") is not None
+    else:
+        whole = image.read_scanline(spec.y + spec.height - 1, 0, "float") is not None
     image.geterror()
     image.close()
     return whole

@@ -1,0 +1,33 @@
+"""Keeping compiled programs from one process to the next."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def use_compilation_cache() -> None:
+    """Turns on JAX's persistent cache, unless it has been placed already or cannot be written.
+
+    It does not import JAX, so the command line can call it before it knows the command.
+    """
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(home, "everlight", "jax")
+    jax = sys.modules.get("jax")
+    if "JAX_COMPILATION_CACHE_DIR" in os.environ or (jax and jax.config.jax_compilation_cache_dir):
+        return
+    try:
+        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+    except OSError:
+        return
+    if not os.access(folder, os.W_OK):
+        return
+    # By default only programs that took a second are kept, and our several short ones add up.
+    settings = {
+        "jax_compilation_cache_dir": str(folder),
+        "jax_persistent_cache_min_compile_time_secs": 0.05,
+    }
+    for name, value in settings.items():
+        if jax:
+            jax.config.update(name, value)
+        else:
+            os.environ.setdefault(name.upper(), str(value))

@@ -1,0 +1,138 @@
+"""The pipeline compiled for this machine: NumPy in, NumPy out, and few distinct shapes."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array
+
+from everlight_jax.errors import EverLightError, UsageError
+from everlight_jax.geometry.camera import Camera
+from everlight_jax.geometry.resize import resize_map
+from everlight_jax.geometry.warp import photo_to_panorama
+from everlight_jax.inference import pipeline
+from everlight_jax.inference.options import DEFAULT_WIDTH, Options
+from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
+from everlight_jax.io.weights import Weights
+from everlight_jax.lights.gaussians import Lights, render_lights
+
+DEVICE_KINDS = ("cpu", "gpu", "tpu")
+# Lights are padded to a multiple of this, so that adding one rarely compiles anything.
+LIGHT_SLOTS = 8
+ACCELERATOR_BATCH = 8
+
+_predict = jax.jit(pipeline.predict, static_argnums=0)
+_synthesize = jax.jit(pipeline.synthesize, static_argnums=0)
+_estimate = jax.jit(pipeline.estimate, static_argnums=0)
+_warp = jax.jit(photo_to_panorama, static_argnums=(2, 3))
+
+
+def find_devices(kind: str | None) -> list[Any]:
+    """The local devices of the best kind. A kind that was asked for is never swapped."""
+    if kind is not None and kind not in DEVICE_KINDS:
+        raise UsageError(f"device is {kind!r}; give one of {', '.join(DEVICE_KINDS)}")
+    try:
+        return jax.local_devices(backend=kind)
+    except (RuntimeError, AssertionError) as error:
+        wanted = kind or jax.config.jax_platforms  # pyright: ignore[reportAttributeAccessIssue]
+        raise EverLightError(
+            f"JAX finds no {wanted} device. Install its plugin (pip install 'jax[cuda12]' or "
+            "'jax[tpu]'), and check the driver and JAX_PLATFORMS."
+        ) from error
+
+
+class Programs:
+    def __init__(self, weights: Weights, devices: Sequence[Any]) -> None:
+        self.weights_hash, self.devices, self._weights = weights.sha256, devices, weights
+
+    @property
+    def networks(self) -> pipeline.Networks:
+        return self._prepared[0]
+
+    def predict(self, inputs: Inputs) -> Prediction:
+        return jax.device_get(
+            _predict(self.networks, self._prepared[1], self._put(_floats(inputs)))
+        )
+
+    def warp(self, square: np.ndarray, camera: Camera, height: int) -> Array:
+        """The view, which stays on the device for the edits that follow."""
+        # In a large map the texels are about as fine as the photo's pixels.
+        return _warp(*self._put(_floats((square, camera))), height, 2 if height <= 1024 else 1)
+
+    def synthesize(self, view: Array, prediction: Prediction, seed: int, height: int) -> Maps:
+        prediction = _floats(prediction._replace(lights=_padded(prediction.lights)))
+        prediction, key = self._put((prediction, np.uint32(seed)))
+        maps = _synthesize(self.networks, self._prepared[1], view, prediction, key)
+        return self._fitted(maps, prediction.lights, height)
+
+    def estimate(
+        self, inputs: Sequence[Inputs], options: Sequence[Options], size: int
+    ) -> list[tuple[Prediction, Maps]]:
+        """One batch over all the devices. A short one is filled to `size` with repeats."""
+        items = list(zip(_floats(inputs), (np.uint32(each.seed) for each in options), strict=True))
+        batch = jax.tree.map(
+            lambda *each: np.stack(each), *items, *[items[0]] * (size - len(items))
+        )
+        batch = jax.device_put(batch, self._sharding("photos"))
+        outputs = jax.device_get(_estimate(self.networks, self._replicated_params, *batch))
+        # Copies, so that one result that is kept does not keep its whole batch in memory.
+        each = [jax.tree.map(lambda x, i=i: np.array(x[i]), outputs) for i in range(len(items))]
+        height = options[0].width // 2
+        return [(one, self._fitted(maps, _padded(one.lights), height)) for one, maps in each]
+
+    def _fitted(self, maps: Maps, lights: Lights, height: int) -> Maps:
+        """A small map is shrunk from the usual one, so that the generator sees the same photo."""
+        if height < len(maps.residual):
+            maps = _shrink(*self._put((maps.residual, _floats(lights))), height)
+        return jax.device_get(maps)
+
+    @functools.cached_property
+    def _prepared(self) -> tuple[pipeline.Networks, pipeline.Params]:
+        """On first use: opening a result, or skipping finished ones, needs no backbone."""
+        networks, params = pipeline.prepare(self._weights)
+        return networks, self._put(params)
+
+    @functools.cached_property
+    def _replicated_params(self) -> pipeline.Params:
+        return jax.device_put(self._prepared[1], self._sharding())
+
+    def _sharding(self, *axes: str) -> NamedSharding:
+        return NamedSharding(Mesh(np.array(self.devices), ("photos",)), PartitionSpec(*axes))
+
+    def _put(self, tree: Any) -> Any:
+        return jax.device_put(tree, self.devices[0])
+
+
+def choose_batch_size(devices: Sequence[Any], options: Sequence[Options], each: int | None) -> int:
+    """The photos in a step, over all devices. It is 1, or a multiple of the number of devices."""
+    if each is not None and each < 1:
+        raise UsageError(f"batch_size is {each}; give 1 or more")
+    photos = len(options)
+    # Larger maps fill a device one at a time, and writing them takes longer than making them.
+    if photos <= 1 or options[0].width > DEFAULT_WIDTH:
+        return 1
+    if each is None:
+        # A CPU gains nothing from batches, and a few photos do not repay compiling a larger one.
+        worthwhile = devices[0].platform != "cpu" and photos >= ACCELERATOR_BATCH * len(devices)
+        each = ACCELERATOR_BATCH if worthwhile else 1
+    return each * len(devices)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _shrink(residual: Array, lights: Lights, height: int) -> Maps:
+    residual = resize_map(residual, height)
+    return Maps(residual + render_lights(lights, height), residual)
+
+
+def _padded(lights: Lights) -> Lights:
+    spare = max(1, -(-len(lights) // LIGHT_SLOTS)) * LIGHT_SLOTS - len(lights)
+    empty: Any = np.tile([0.0, 1.0, 0.0], (spare, 1)), np.ones(spare), np.zeros((spare, 3))
+    return jax.tree.map(lambda *each: np.concatenate(each), lights, Lights(*empty))
+
+
+def _floats(tree: Any) -> Any:
+    """Python numbers and arrays of other types would each compile a program of their own."""
+    return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32), tree)

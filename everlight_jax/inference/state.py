@@ -1,0 +1,63 @@
+"""What all the edits of one estimate share, and its files in a result folder."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from everlight_jax.geometry.camera import Camera
+from everlight_jax.inference import storage
+from everlight_jax.inference.pipeline import Prediction
+from everlight_jax.inference.subject import SQUARE, Subject
+from everlight_jax.io.photos import COPY_NAMES, read_photo
+from everlight_jax.lights.gaussians import Lights
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Basis:
+    subject: Subject
+    prediction: Prediction
+    camera_source: dict[str, str]
+    weights_hash: str
+    # For a result that was opened: the photo's copy by name, so that saving loses no quality,
+    copy: tuple[str, bytes] | None = None
+    # and the hash of the lights.json that was read, which is therefore safe to replace.
+    files_seen: dict[str, str] = dataclasses.field(default_factory=dict)
+    # The photo on the sphere. It is kept from the first edit on, and not passed to a new camera.
+    view: Any = dataclasses.field(default=None, init=False)
+
+
+def write_basis(folder: Path, basis: Basis) -> None:
+    camera, lights, ambient, scene = basis.prediction
+    tensors = {"square": basis.subject.square, "ambient": ambient, "scene": scene}
+    tensors |= {"camera": np.array(camera, np.float32), **dataclasses.asdict(lights)}
+    data = safetensors.numpy.save(jax.tree.map(np.ascontiguousarray, tensors))
+    (folder / storage.STATE).write_bytes(data)
+    if basis.copy:
+        (folder / basis.copy[0]).write_bytes(basis.copy[1])
+    else:
+        basis.subject.photo.write_copy(folder)
+
+
+def read_basis(folder: Path, record: storage.Record, hashes: dict[str, str]) -> Basis:
+    """`hashes` are those of the files as they are now."""
+    path = folder / storage.STATE
+    if storage.STATE not in hashes or hashes[storage.STATE] != record.files[storage.STATE]:
+        raise storage.damaged(path)
+    try:
+        tensors: dict[str, Any] = safetensors.numpy.load(path.read_bytes())
+        camera, square = Camera(*tensors["camera"]), tensors["square"].reshape(SQUARE, SQUARE, 4)
+        lights = Lights(tensors["direction"], tensors["sigma"], tensors["color"])
+        prediction = Prediction(camera, lights, tensors["ambient"], tensors["scene"])
+        name = next(name for name in COPY_NAMES if name in record.files)
+        sources = dict(record.drawn["camera_source"])
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, StopIteration) as error:
+        raise storage.damaged(path) from error
+    photo = dataclasses.replace(read_photo(folder / name), aspect=float(camera.aspect))
+    subject, copy = Subject(photo, square, record.origin), (name, (folder / name).read_bytes())
+    seen = {name: hashes[name] for name in hashes.keys() & {storage.LIGHTS}}
+    return Basis(subject, prediction, sources, record.weights_sha256, copy, seen)

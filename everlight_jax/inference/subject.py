@@ -1,0 +1,48 @@
+"""A photo made ready for the networks."""
+
+import hashlib
+import math
+import os
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from everlight_jax.geometry.camera import Camera
+from everlight_jax.inference.options import ANGLES, DEFAULT_WIDTH, Options
+from everlight_jax.inference.pipeline import Inputs
+from everlight_jax.inference.storage import Origin
+from everlight_jax.io.photos import Photo, read_photo
+
+# Every photo becomes this one square, so that no size or shape compiles anything anew.
+SQUARE = DEFAULT_WIDTH // 2
+
+
+class Subject(NamedTuple):
+    photo: Photo
+    # What the networks see. A result stores it as it is, so a reopened result edits identically.
+    square: np.ndarray
+    origin: Origin
+
+    @classmethod
+    def read(cls, source: Any, origin: Origin | None = None) -> "Subject":
+        photo = read_photo(source)
+        square = photo.resized(SQUARE, SQUARE)
+        if photo.values.dtype.kind != "f":
+            square = square.astype(np.float16)
+        if origin is None and isinstance(source, str | os.PathLike):
+            origin = Origin.of_file(Path(source))
+        return cls(photo, square, origin or Origin(hashlib.sha256(square.data).hexdigest()))
+
+    def inputs(self, options: Options) -> Inputs:
+        angles = options.fov_deg or self.photo.fov_deg, options.pitch_deg, options.roll_deg
+        known = (math.nan if angle is None else angle for angle in angles)
+        square: Any = self.square
+        return Inputs(square, Camera(*known, self.photo.aspect))
+
+    def camera_source(self, options: Options, estimates_camera: bool) -> dict[str, str]:
+        """Where each angle of `inputs` comes from."""
+        sources = dict.fromkeys(ANGLES, "model" if estimates_camera else "default")
+        if self.photo.fov_deg is not None:
+            sources["fov_deg"] = "exif"
+        return sources | {name: "given" for name in ANGLES if getattr(options, name) is not None}
