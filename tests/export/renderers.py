@@ -94,7 +94,8 @@ class Three:
     _PLANE = """
         const THREE = await import("three");
         const plane = scene.userData.plane ??= new THREE.Mesh(
-            new THREE.PlaneGeometry(4, 4), new THREE.MeshPhysicalMaterial({ specularIntensity: 0 }));
+            new THREE.PlaneGeometry(4, 4),
+            new THREE.MeshPhysicalMaterial({ specularIntensity: 0 }));
         plane.material.color.setScalar(0.01);
         scene.add(plane);
         plane.position.set(0, 5, 0);

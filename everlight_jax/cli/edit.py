@@ -1,0 +1,159 @@
+"""`everlight edit`"""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
+from everlight_jax.errors import UsageError
+
+if TYPE_CHECKING:
+    from everlight_jax.lights.gaussians import Lights
+
+ResultFolder = Annotated[
+    Path, typer.Argument(metavar="RESULT", help="A folder that estimate or edit wrote.")
+]
+# For each flag: its form, how many numbers that may have, and an example.
+FORMS = {
+    "add": ("AZ,EL[,STRENGTH[,SIGMA]]", (2, 3, 4), "-40,30,3,0.05"),
+    "move": ("N:AZ,EL", (2,), "0:-40,30"),
+    "brighten": ("N:STOPS", (1,), "0:-1.5"),
+    "scale": ("N:FACTOR", (1,), "all:0.5"),
+    "tint": ("N:R,G,B|KELVIN", (1, 3), "0:3200K"),
+    "resize": ("N:SIGMA", (1,), "0:0.1"),
+    "remove": ("N", (0,), "2"),
+}
+
+
+class Step(NamedTuple):
+    flag: str
+    text: str  # As it was typed.
+    which: str  # A light's number, 'all' or 'new'.
+    numbers: list[float]
+
+
+def _flag(name: str, description: str) -> Any:
+    return typer.Option(metavar=FORMS[name][0], help=description)
+
+
+def edit(
+    result: ResultFolder,
+    out: Out,
+    lights: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Take the lights of a lights.json, or of its folder."),
+    ] = None,
+    keep_strength: Annotated[
+        bool, typer.Option("--keep-strength", help="Scale --lights to the result's total strength.")
+    ] = False,
+    add: Annotated[list[str] | None, _flag("add", "Add a white light.")] = None,
+    move: Annotated[list[str] | None, _flag("move", "Put a light at these angles.")] = None,
+    brighten: Annotated[list[str] | None, _flag("brighten", "Negative stops dim it.")] = None,
+    scale: Annotated[list[str] | None, _flag("scale", "Multiply its strength.")] = None,
+    tint: Annotated[list[str] | None, _flag("tint", "Set its hue, at equal strength.")] = None,
+    resize: Annotated[list[str] | None, _flag("resize", "Set its size, at equal strength.")] = None,
+    remove: Annotated[list[str] | None, _flag("remove", "Remove a light.")] = None,
+    turn: Annotated[float, typer.Option(metavar="DEG", help="Turn all the lights right.")] = 0,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Try another texture.")] = None,
+    width: Width = None,
+    weights: Weights = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Change a result's lights, and regenerate its map.
+
+    N is a light's number in lights.json and preview.png, counted from 0, or 'all', or 'new' for
+    those added. Angles are in degrees, and SIGMA in radians. Flags may be repeated, and apply in
+    the order listed here. DIR may be RESULT itself.
+    """
+    given = zip(FORMS, (add, move, brighten, scale, tint, resize, remove), strict=True)
+    steps = [_parse(flag, text) for flag, texts in given for text in texts or ()]
+    if keep_strength and lights is None:
+        raise UsageError("--keep-strength scales the lights of a file. Give --lights too.")
+
+    from everlight_jax.inference.estimator import load
+    from everlight_jax.inference.storage import LIGHTS
+    from everlight_jax.io.lights_json import read_lights
+
+    edited = load(weights, device).open(result)
+    chosen = edited.lights
+    if lights is not None:
+        chosen = read_lights(lights / LIGHTS if lights.is_dir() else lights).lights
+        if keep_strength:
+            chosen = _as_strong_as(chosen, edited.lights)
+    edited = edited.with_lights(_apply(steps, chosen).turn(turn))
+    edited = edited.with_seed(edited.seed if seed is None else seed)
+    edited.with_width(edited.width if width is None else width).save(out, overwrite)
+    print(_table(read_lights(out / LIGHTS).lights))
+    print(f"Wrote {out}")
+
+
+def _parse(flag: str, text: str) -> Step:
+    form, counts, example = FORMS[flag]
+    which, _, rest = ("new", "", text) if flag == "add" else text.strip().partition(":")
+    rest = rest.rstrip("kK") if flag == "tint" else rest
+    try:
+        numbers = [float(part) for part in rest.split(",")] if rest else []
+        if len(numbers) in counts and (which in ("all", "new") or int(which) >= 0):
+            return Step(flag, text, which, numbers)
+    except ValueError:
+        pass
+    raise UsageError(f"--{flag} is {text!r}; give {form}, like --{flag} {example}")
+
+
+def _apply(steps: list[Step], lights: "Lights") -> "Lights":
+    first_new, removed = len(lights), set()
+    for step in steps:
+        groups = {"all": range(len(lights)), "new": range(first_new, len(lights))}
+        try:
+            if step.flag == "add":
+                azimuth, elevation, *rest = step.numbers
+                sizes = dict(zip(("strength", "sigma"), rest, strict=False))
+                lights = lights.add(azimuth, elevation, **sizes)  # pyright: ignore[reportArgumentType]
+                continue
+            if step.which == "new" and not groups["new"]:
+                raise UsageError("no light is new; give --add too")
+            for index in groups[step.which] if step.which in groups else [int(step.which)]:
+                if step.flag == "remove":
+                    lights.remove(index)  # Only to refuse a wrong number: the others keep theirs.
+                    removed.add(index)
+                else:
+                    lights = _change(lights, index, step)
+        except UsageError as error:
+            raise UsageError(f"--{step.flag} {step.text}: {error}") from None
+    return lights.remove(*removed)
+
+
+def _change(lights: "Lights", index: int, step: Step) -> "Lights":
+    match step.flag, step.numbers:
+        case "tint", [kelvin]:
+            return lights.tint(index, kelvin=kelvin)
+        case "tint", color:
+            return lights.tint(index, color)
+        case "scale", [factor]:
+            if not factor > 0:
+                raise UsageError("give a factor above 0, or use --remove")
+            return lights.brighten(index, math.log2(factor))
+        case _:
+            return getattr(lights, step.flag)(index, *step.numbers)
+
+
+def _as_strong_as(lights: "Lights", model: "Lights") -> "Lights":
+    have, want = sum(lights.strengths()), sum(model.strengths())
+    if not have or not want:
+        raise UsageError("--keep-strength needs lights in both the result and the file")
+    for index in range(len(lights)):
+        lights = lights.brighten(index, math.log2(want / have))
+    return lights
+
+
+def _table(lights: "Lights") -> str:
+    rows = ["light  azimuth  elevation    sigma  strength"]
+    for index, (light, strength) in enumerate(
+        zip(lights.listed(), lights.strengths(), strict=True)
+    ):
+        angles = f"{light.azimuth_deg:7.1f}  {light.elevation_deg:9.1f}"
+        rows.append(f"{index:5}  {angles}  {light.sigma:7.3f}  {strength:8.3g}")
+    return "\n".join(rows) if len(lights) else "No lights"

@@ -1,0 +1,45 @@
+"""`everlight serve`"""
+
+import contextlib
+import sys
+import webbrowser
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from everlight_jax.cli.options import Device, Weights
+from everlight_jax.cli.terminal import describe_devices
+
+
+def serve(
+    source: Annotated[
+        Path | None, typer.Argument(metavar="[RESULT|PHOTO]", help="What to open first.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=0, max=65535, help="[default: 8765, or else a free one]"),
+    ] = None,
+    browser: Annotated[bool, typer.Option(help="Open the page, when run in a terminal.")] = True,
+    weights: Weights = None,
+    device: Device = None,
+) -> None:
+    """Edit lights in the browser. Only this computer can reach the page."""
+    from everlight_jax.editor.server import listen, make_server
+    from everlight_jax.editor.workspace import Workspace
+    from everlight_jax.inference.estimator import load
+
+    with listen(port) as listener:
+        model = load(weights, device)
+        print(f"Devices: {describe_devices(model.devices)}", flush=True)
+        workspace = Workspace(model)
+        if source is None:
+            workspace.warm_up()
+        else:
+            workspace.open_first(source)
+        address = "http://{}:{}/".format(*listener.getsockname())
+        print(f"The editor is at {address} (Ctrl+C stops it)", flush=True)
+        if browser and sys.stdout.isatty():
+            webbrowser.open(address)
+        with contextlib.suppress(KeyboardInterrupt):
+            make_server(workspace).run([listener])
