@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from everlight_jax.cache import use_compilation_cache
-from everlight_jax.cli import dataset, edit, estimate, export, fit, serve, train, weights
+from everlight_jax.cli import dataset, edit, estimate, evaluate, export, fit, serve, train, weights
 from everlight_jax.cli.terminal import report_error, report_warning
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -32,6 +32,7 @@ app.command()(fit.fit)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
 app.command()(weights.weights)
+app.command()(evaluate.evaluate)
 
 
 @app.callback(invoke_without_command=True)

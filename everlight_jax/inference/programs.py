@@ -16,6 +16,7 @@ from everlight_jax.geometry.warp import photo_to_panorama
 from everlight_jax.inference import pipeline
 from everlight_jax.inference.options import DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
+from everlight_jax.inference.traces import LastingJit
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
 
@@ -24,10 +25,22 @@ DEVICE_KINDS = ("cpu", "gpu", "tpu")
 LIGHT_SLOTS = 8
 ACCELERATOR_BATCH = 8
 
-_predict = jax.jit(pipeline.predict, static_argnums=0)
-_synthesize = jax.jit(pipeline.synthesize, static_argnums=0)
+
+def _view(height: int, photo: Array, camera: Camera) -> Array:
+    # In a large map the texels are about as fine as the photo's pixels.
+    return photo_to_panorama(photo, camera, height, supersample=2 if height <= 1024 else 1)
+
+
+def _shrunk(height: int, residual: Array, lights: Lights) -> Maps:
+    residual = resize_map(residual, height)
+    return Maps(residual + render_lights(lights, height), residual)
+
+
+_ANY: Any = 0
+_predict = LastingJit(pipeline.predict, Prediction(Camera(0), Lights(*[_ANY] * 3), _ANY, _ANY))
+_synthesize = LastingJit(pipeline.synthesize, Maps(_ANY, _ANY))
+_warp, _shrink = LastingJit(_view, _ANY), LastingJit(_shrunk, Maps(_ANY, _ANY))
 _estimate = jax.jit(pipeline.estimate, static_argnums=0)
-_warp = jax.jit(photo_to_panorama, static_argnums=(2, 3))
 
 
 def find_devices(kind: str | None) -> list[Any]:
@@ -53,19 +66,16 @@ class Programs:
         return self._prepared[0]
 
     def predict(self, inputs: Inputs) -> Prediction:
-        return jax.device_get(
-            _predict(self.networks, self._prepared[1], self._put(_floats(inputs)))
-        )
+        return jax.device_get(_predict(*self._prepared, _floats(inputs), device=self.devices[0]))
 
-    def warp(self, square: np.ndarray, camera: Camera, height: int) -> Array:
+    def warp(self, photo: np.ndarray, camera: Camera, height: int) -> Array:
         """The view, which stays on the device for the edits that follow."""
-        # In a large map the texels are about as fine as the photo's pixels.
-        return _warp(*self._put(_floats((square, camera))), height, 2 if height <= 1024 else 1)
+        return _warp(height, *_floats((photo, camera)), device=self.devices[0])
 
     def synthesize(self, view: Array, prediction: Prediction, seed: int, height: int) -> Maps:
         prediction = _floats(prediction._replace(lights=_padded(prediction.lights)))
-        prediction, key = self._put((prediction, np.uint32(seed)))
-        maps = _synthesize(self.networks, self._prepared[1], view, prediction, key)
+        arguments = *self._prepared, view, prediction, np.uint32(seed)
+        maps = _synthesize(*arguments, device=self.devices[0])
         return self._fitted(maps, prediction.lights, height)
 
     def estimate(
@@ -86,14 +96,14 @@ class Programs:
     def _fitted(self, maps: Maps, lights: Lights, height: int) -> Maps:
         """A small map is shrunk from the usual one, so that the generator sees the same photo."""
         if height < len(maps.residual):
-            maps = _shrink(*self._put((maps.residual, _floats(lights))), height)
+            maps = _shrink(height, maps.residual, _floats(lights), device=self.devices[0])
         return jax.device_get(maps)
 
     @functools.cached_property
     def _prepared(self) -> tuple[pipeline.Networks, pipeline.Params]:
         """On first use: opening a result, or skipping finished ones, needs no backbone."""
         networks, params = pipeline.prepare(self._weights)
-        return networks, self._put(params)
+        return networks, jax.device_put(params, self.devices[0])
 
     @functools.cached_property
     def _replicated_params(self) -> pipeline.Params:
@@ -101,9 +111,6 @@ class Programs:
 
     def _sharding(self, *axes: str) -> NamedSharding:
         return NamedSharding(Mesh(np.array(self.devices), ("photos",)), PartitionSpec(*axes))
-
-    def _put(self, tree: Any) -> Any:
-        return jax.device_put(tree, self.devices[0])
 
 
 def choose_batch_size(devices: Sequence[Any], options: Sequence[Options], each: int | None) -> int:
@@ -119,12 +126,6 @@ def choose_batch_size(devices: Sequence[Any], options: Sequence[Options], each: 
         worthwhile = devices[0].platform != "cpu" and photos >= ACCELERATOR_BATCH * len(devices)
         each = ACCELERATOR_BATCH if worthwhile else 1
     return each * len(devices)
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _shrink(residual: Array, lights: Lights, height: int) -> Maps:
-    residual = resize_map(residual, height)
-    return Maps(residual + render_lights(lights, height), residual)
 
 
 def _padded(lights: Lights) -> Lights:
