@@ -1,7 +1,11 @@
 """The outside programs that tests drive. Absent, they skip a test, or fail it in CI."""
 
 import os
+import re
 import shutil
+import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -37,3 +41,17 @@ def chromium():
         )
         yield browser
         browser.close()
+
+
+@contextmanager
+def served_editor(*arguments):
+    """Runs `everlight serve` on a free port, yields its address, and stops it as Ctrl+C does."""
+    command = [sys.executable, "-m", "everlight_jax", "serve", "--port", "0", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            addresses = (re.search(r"http://\S+", line) for line in process.stdout)
+            yield next(filter(None, addresses))[0]
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=120) == 0
+        finally:
+            process.kill()

@@ -12,8 +12,10 @@ export function position(stage, { clientX, clientY }) {
 export function onDrag(element, stage, start, finish = () => {}) {
   element.addEventListener("pointerdown", (press) => {
     if (press.button !== 0) return;
+    // A number that is half typed belongs to what was selected until now.
+    if (document.activeElement !== element) document.activeElement.blur();
     const [u, v] = position(stage, press);
-    const [follow, drag] = [start(), new AbortController()];
+    const [follow, drag] = [start(press), new AbortController()];
     const listen = (type, listener) => element.addEventListener(type, listener, { signal: drag.signal });
     let moved = false;
     beginGesture();

@@ -31,6 +31,10 @@ function peak(hue, level, sigma) {
 export const move = (azimuth, elevation) => change("move", () => placed(azimuth, elevation));
 export const nudge = (right, up) =>
   change("move", (light) => placed(light.azimuth_deg + right, light.elevation_deg + up));
+export function turn(degrees, from = state.lights) {
+  const turned = from.map((light) => ({ ...light, ...placed(light.azimuth_deg + degrees, light.elevation_deg) }));
+  replace(turned, state.selected, "turn");
+}
 export const setStrength = (level) => change("strength", ({ color, sigma }) => ({ color: peak(color, level, sigma) }));
 export const brighten = (stops) => change("strength", ({ color }) => ({ color: scale(color, 2 ** stops) }));
 export const tint = (hue) => change("tint", (light) => ({ color: peak(hue, strength(light), light.sigma) }));

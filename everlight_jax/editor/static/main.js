@@ -1,6 +1,7 @@
 // Starts the editor: opening files, keeping the texture up to date, buttons and keys.
 import { $, ARROWS } from "./dom.js";
 import * as lights from "./lights.js";
+import { connectDivider } from "./layout.js";
 import { createPanels } from "./panels.js";
 import { createPanorama } from "./panorama.js";
 import { ask, call, documentOf, download, fetchTexture, report, settings, working } from "./server.js";
@@ -12,11 +13,14 @@ let panes = [];
 const shown = { photo: null, document: null };
 let updating = false;
 
+// Lights that nobody has touched follow the camera.
+const lightsLag = () => state.estimated && JSON.stringify(state.estimated) !== JSON.stringify(state.camera);
+
 // One request at a time, always for the newest state, so that a drag never builds a queue.
 async function update() {
   if (updating) return;
   updating = true;
-  const stale = () => shown.photo !== state.photo.id || shown.document !== documentOf(state);
+  const stale = () => lightsLag() || shown.photo !== state.photo.id || shown.document !== documentOf(state);
   if (stale()) {
     await working("Updating…", async () => {
       while (stale()) await catchUp();
@@ -26,8 +30,7 @@ async function update() {
 }
 
 async function catchUp() {
-  // Lights that nobody has touched follow the camera; `estimated` is the camera they belong to.
-  if (state.estimated && JSON.stringify(state.estimated) !== JSON.stringify(state.camera)) {
+  if (lightsLag()) {
     const { photo, camera } = state;
     const estimate = await estimatedLights();
     if (state.estimated && state.photo === photo) amend({ ...estimate, estimated: camera });
@@ -124,6 +127,7 @@ const EDITING_KEYS = {
   a: () => lights.add(), d: lights.duplicate, m: lights.toggle, delete: lights.remove, backspace: lights.remove,
   "+": () => lights.brighten(0.25), "=": () => lights.brighten(0.25), "-": () => lights.brighten(-0.25),
   "[": () => lights.resize((sigma) => sigma / 1.2), "]": () => lights.resize((sigma) => sigma * 1.2),
+  ",": () => lights.turn(-5), ".": () => lights.turn(5),
   n: nextSeed, e: showExport,
 };
 
@@ -156,6 +160,7 @@ await working("Starting…", async () => {
   createPanels();
   connectButtons();
   connectFiles();
+  connectDivider();
   subscribe(update);
   subscribe(() => {
     $("#name").textContent = state.photo.name;

@@ -82,12 +82,12 @@ function createField(parent, { id, label, unit, range, limits = range, curve = L
 
   function show() {
     const value = get();
-    box.value = value === undefined ? "" : (format?.(value) ?? value.toFixed(1));
+    if (!typing) box.value = value === undefined ? "" : (format?.(value) ?? value.toFixed(1));
     slider.ariaValueText = `${box.value} ${unit}`;
     // A value that is rounded on the way would pull the slider back from under the keys.
     if (value !== undefined && !sliding) slider.value = curve.to(value);
   }
-  let sliding = false;
+  let [sliding, typing] = [false, false];
   slider.addEventListener("pointerdown", beginGesture);
   slider.addEventListener("pointerup", endGesture);
   slider.addEventListener("input", () => {
@@ -95,7 +95,10 @@ function createField(parent, { id, label, unit, range, limits = range, curve = L
     set(curve.from(slider.valueAsNumber));
     sliding = false;
   });
+  box.addEventListener("input", () => (typing = true));
+  box.addEventListener("blur", () => (typing = false));
   box.addEventListener("change", () => {
+    typing = false;
     if (box.value) set(clamp(box.valueAsNumber, ...limits));
     show();
   });

@@ -1,6 +1,6 @@
 // The panorama pane: the map, the photo's outline and a handle for each light.
 import { $, keepChildren, onDrag, percent, position } from "./dom.js";
-import { angles, direction, frame, ray, scale, sum, wrap } from "./geometry.js";
+import { angles, clamp, direction, frame, ray, scale, sum, wrap } from "./geometry.js";
 import * as lights from "./lights.js";
 import { createPainter, eachFrame } from "./painter.js";
 import { state, subscribe } from "./store.js";
@@ -36,7 +36,8 @@ function drawOverlay() {
     handle.ariaLabel = `Light ${index}: azimuth ${azimuth_deg.toFixed(0)}°, elevation ${elevation_deg.toFixed(0)}°`;
   });
   const view = frame(state.camera);
-  const side = (turn) => Math.min(Math.max(1.5 - Math.abs(4 * (turn % 1) - 1.5), 0), 1);
+  // A point goes round the frame as u and v rise, rest and fall in turn.
+  const side = (turn) => clamp(1.5 - Math.abs(4 * (turn % 1) - 1.5), 0, 1);
   $("#frame").setAttribute("d", outline((turn) => ray(view, side(turn), side(turn + 0.75))));
   $("#lobe").setAttribute("d", lights.selected() ? outline(ringAround(lights.selected())) : "");
 }
@@ -49,8 +50,10 @@ function createHandle(index) {
     lights.select(index);
     lights.brighten(-Math.sign(event.deltaY) * Math.min(Math.abs(event.deltaY) / 200, 0.25));
   });
-  onDrag(handle, stage, () => {
+  onDrag(handle, stage, ({ shiftKey }) => {
     lights.select(index);
+    const before = state.lights;
+    if (shiftKey) return (across) => lights.turn(360 * across, before);
     const { azimuth_deg, elevation_deg } = state.lights[index];
     return (across, down) => lights.move(azimuth_deg + 360 * across, elevation_deg - 180 * down);
   });

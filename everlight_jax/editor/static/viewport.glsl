@@ -57,14 +57,26 @@ vec3 groundShade(vec3 origin, vec3 ray, float footprint) {
   return (shaded + 1e-9) / (unshaded + 1e-9);
 }
 
+// A ball squeezes the whole map into few pixels, so each takes several samples.
+vec3 mirrorSees(vec3 ray, vec3 normal, float footprint) {
+  float spread = footprint / max(-dot(ray, normal), 0.15);
+  vec3 total = vec3(0);
+  for (int i = 0; i < 8; i++) {
+    vec2 offset = sqrt((float(i) + 0.5) / 8.0) * vec2(cos(2.4 * float(i)), sin(2.4 * float(i)));
+    vec3 tilted = normalize(normal + 0.35 * spread * (axes * vec3(offset, 0)));
+    total += mapAlong(reflect(ray, tilted), footprint);
+  }
+  return total / 8.0;
+}
+
 vec3 sphereColor(int index, vec3 point, vec3 ray, float footprint) {
   vec3 normal = normalize(point - centres[index]), mirrored = reflect(ray, normal), unshaded;
   vec3 shade = groundShade(point, mirrored, footprint);
-  if (index == 2) return 0.9 * shade * mapAlong(mirrored, footprint);
+  if (index == 2) return 0.9 * shade * mirrorSees(ray, normal, footprint);
   vec3 diffuse = irradiance(point, normal, index, footprint, unshaded) / PI;
   // The ground beneath a sphere is in its shadow, and sends little back.
   diffuse *= 1.0 - 0.55 * smoothstep(0.3, 1.0, -normal.y);
-  if (index == 0) return 0.5 * diffuse;
+  if (index == 0) return 0.4 * diffuse;
   float fresnel = 0.06 + 0.6 * pow(1.0 - clamp(-dot(ray, normal), 0.0, 1.0), 5.0);
   vec3 gloss = textureLod(blurred, mapPosition(mirrored), 0.0).rgb + lightsAlong(mirrored, 0.08);
   return mix(0.06 * diffuse, gloss * shade, fresnel);
