@@ -7,5 +7,7 @@ MOUNTED = {"everlight_jax.configs": "configs", "everlight_jax.tfds_builders": "t
 setup(
     packages=[*find_packages(include=["everlight_jax*"]), *MOUNTED],
     package_dir={"everlight_jax": "everlight_jax", **MOUNTED},
-    package_data={"": ["*.safetensors", "*.html", "*.css", "*.js", "*.xml", "*.tmpl", "static/*"]},
+    package_data={
+        "": ["*.safetensors", "*.html", "*.css", "*.csv", "*.js", "*.xml", "*.tmpl", "static/*"]
+    },
 )

@@ -28,7 +28,7 @@ class Sources(NamedTuple):
     count: Int[Array, "*b"]  # Slots from this one on are empty.
 
 
-def split_sources(envmap: Float[Array, "H W 3"], slots: int = 32) -> Sources:
+def split_sources(envmap: Float[Array, "H W 3"], slots: int = 16) -> Sources:
     """Splits a map, keeping its flux. Only cells above the horizon become sharp lights."""
     if envmap.shape[0] % CELL_ROWS:
         envmap = resize_map(envmap, min(512, CELL_ROWS * -(-envmap.shape[0] // CELL_ROWS)))
