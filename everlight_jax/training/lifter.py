@@ -106,7 +106,7 @@ class LifterStage:
         return self._examples(hdr, 1 + variety.contrast * contrast)
 
     def _losses(self, evidence: Evidence, truth: Highlights, guess: Highlights) -> Metrics:
-        """For each panorama: the original's radiance, render and elevation terms, and placement."""
+        """For each panorama: the original's radiance, render and elevation terms, and two more."""
         area = solid_angles(self.network.height)
         clipped = evidence.clipped * area
         difference = jnp.abs(jnp.log1p(guess.excess) - jnp.log1p(truth.excess))
@@ -122,7 +122,15 @@ class LifterStage:
         placement = jnp.sum(true_shares * jnp.log(true_shares / shares(guess.excess)), (1, 2, 3))
         error = _irradiance_error(evidence, truth.excess, guess.excess)
         elevation = jnp.abs(guess.sun_height - truth.sun_height)
-        terms = {"radiance": radiance, "placement": placement, "elevation": elevation}
+        # The irradiance error alone has hardly any slope while a sun is far too weak.
+        ours, theirs = (flux(evidence.radiance + each.excess) + 1e-4 for each in (guess, truth))
+        strength = jnp.abs(jnp.log(ours / theirs)).mean(-1)
+        terms = {
+            "radiance": radiance,
+            "elevation": elevation,
+            "placement": placement,
+            "flux": strength,
+        }
         # The logarithm keeps one wild sun from steering a whole batch.
         loss = jnp.log1p(error) + sum(self.config.loss[name] * term for name, term in terms.items())
         return {"loss": loss, "irradiance_error": error, **terms}
