@@ -23,6 +23,8 @@ from everlight_jax.inference.options import DEFAULT_WIDTH
 from everlight_jax.inference.result import Result, lit
 from everlight_jax.io.hdr import HALF_MAX
 from everlight_jax.io.lights_json import LightsFile, lights_document
+from everlight_jax.lights.edits import shortest
+from everlight_jax.lights.gaussians import Lights
 
 MAX_OPEN = 16
 TEXTURE_HEIGHTS = (DEFAULT_WIDTH // 2, 32)
@@ -109,7 +111,7 @@ class Workspace:
 
     def _aimed(self, key: str, state: LightsFile) -> Result:
         photo = self.find(key)
-        angles = tuple(map(float, (state.camera or photo.original.camera)[:3]))
+        angles = tuple(map(shortest, (state.camera or photo.original.camera)[:3]))
         if angles != photo.aimed.camera[:3]:
             photo.aimed = photo.original.with_camera(*angles)
         return photo.aimed
@@ -119,7 +121,7 @@ class Workspace:
         return result if state.seed is None else result.with_seed(state.seed)
 
 
-def _estimated(result: Result) -> Any:
+def _estimated(result: Result) -> Lights:
     return lit(result.basis.prediction.lights)
 
 

@@ -8,6 +8,9 @@ import { ask, call, documentOf, download, fetchTexture, report, settings, workin
 import { amend, canRedo, canUndo, edit, redo, state, subscribe, undo } from "./store.js";
 import { createViewport } from "./viewport.js";
 
+// Edits outlive a reload and a closed tab, for as long as the server keeps the photo.
+const STORAGES = [sessionStorage, localStorage];
+
 let panes = [];
 // What the panes now show.
 const shown = { photo: null, document: null };
@@ -166,10 +169,10 @@ await working("Starting…", async () => {
     $("#name").textContent = state.photo.name;
     document.title = `${state.photo.name} – EverLight`;
     [$("#undo").disabled, $("#redo").disabled] = [!canUndo(), !canRedo()];
-    sessionStorage.setItem("state", JSON.stringify(state));
+    for (const storage of STORAGES) storage.setItem("state", JSON.stringify(state));
   });
-  // A reload keeps the edits, for as long as the server keeps the photo.
-  const kept = JSON.parse(sessionStorage.getItem("state"));
-  if (start.open.includes(kept?.photo.id)) edit(kept);
+  const stored = STORAGES.map((storage) => JSON.parse(storage.getItem("state")));
+  const kept = stored.find((each) => start.open.includes(each?.photo.id));
+  if (kept) edit(kept);
   else if (start.first) begin(start.first);
 });

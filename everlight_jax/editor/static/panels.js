@@ -82,7 +82,7 @@ function createField(parent, { id, label, unit, range, limits = range, curve = L
 
   function show() {
     const value = get();
-    if (!typing) box.value = value === undefined ? "" : (format?.(value) ?? value.toFixed(1));
+    if (!typing) box.value = value === undefined ? "" : (format?.(value) ?? (Math.round(10 * value) / 10 + 0).toFixed(1));
     slider.ariaValueText = `${box.value} ${unit}`;
     // A value that is rounded on the way would pull the slider back from under the keys.
     if (value !== undefined && !sliding) slider.value = curve.to(value);
