@@ -1,6 +1,8 @@
 """`everlight estimate`"""
 
+import os
 import re
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -56,6 +58,10 @@ def estimate(
     started, (index, count) = time.monotonic(), _parse_shard(shard)
     if out.is_file():
         raise UsageError(f"{out}: is a file. Give --out a folder.")
+    if len(inputs) == 1:
+        _refuse_early(inputs[0])
+    if device == "cpu" and "jax" not in sys.modules:
+        os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would still claim the accelerator's memory.
 
     from everlight_jax.inference.batch import run_jobs
     from everlight_jax.inference.estimator import load
@@ -84,6 +90,15 @@ def estimate(
     )
     if tally["failed"]:
         raise typer.Exit(1)
+
+
+def _refuse_early(source: Path) -> None:
+    """A lone bad file need not wait for JAX to load."""
+    from everlight_jax.io.photos import check_photo
+    from everlight_jax.io.tables import TABLE_SUFFIXES
+
+    if not source.is_dir() and source.suffix.lower() not in TABLE_SUFFIXES:
+        check_photo(source)
 
 
 def _parse_shard(text: str) -> tuple[int, int]:

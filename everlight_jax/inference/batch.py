@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from everlight_jax.errors import EverLightError
+from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.inference.estimator import Model
 from everlight_jax.inference.jobs import Job
 from everlight_jax.inference.options import DEFAULT_WIDTH
@@ -74,4 +74,6 @@ def _failure(job: Job, error: BaseException) -> Outcome:
     """Whatever a decoder raises for one odd file, the other files should finish."""
     if not isinstance(error, EverLightError):
         error = EverLightError(f"{job.path}: {error!r}. Try a copy saved as JPEG or PNG.")
+    elif isinstance(error, UsageError):
+        error = EverLightError(f"{job.path}: its estimate is out of range: {error}")
     return Outcome(job, "failed", error)

@@ -16,9 +16,8 @@ from everlight_jax.inference.storage import is_result_file
 from everlight_jax.io.decoding import RAW_SUFFIXES
 from everlight_jax.io.files import find_files, output_names
 from everlight_jax.io.photos import PHOTO_SUFFIXES
-from everlight_jax.io.tables import Row, read_table
+from everlight_jax.io.tables import TABLE_SUFFIXES, Row, read_table
 
-TABLE_SUFFIXES = (".csv", ".tsv")
 COLUMNS = {
     **dict.fromkeys(("file", "filename", "file_name", "path", "photo", "image"), "file"),
     **{

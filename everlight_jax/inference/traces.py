@@ -50,17 +50,24 @@ class LastingJit:
             return jax.tree.leaves(self._function(static, *structure.unflatten(leaves)))
 
         place = jax.sharding.SingleDeviceSharding(device)
-        folder = jax.config.values["jax_compilation_cache_dir"]
-        if folder and "://" not in folder and jax.config.values["jax_enable_compilation_cache"]:
+        if folder := _folder():
             name = self._function.__name__
             identity = name, static, device.client.platform_version, str(structure), types
             digest = hashlib.sha256(repr((identity, _environment())).encode()).hexdigest()
             shapes = [jax.ShapeDtypeStruct(*each) for each in types]
             trace = functools.partial(export.export(flat, platforms=[_platform(device)]), *shapes)
-            flat = jax.jit(_stored(Path(folder, "traces", f"{name}-{digest}"), trace).call)
+            flat = jax.jit(_stored(folder / f"{name}-{digest}", trace).call)
         return flat.lower(
             *(jax.ShapeDtypeStruct(*each, sharding=place) for each in types)
         ).compile()
+
+
+def _folder() -> Path | None:
+    """None if JAX's own cache is off, or is in a bucket."""
+    cache = jax.config.values["jax_compilation_cache_dir"]
+    if cache and "://" not in cache and jax.config.values["jax_enable_compilation_cache"]:
+        return Path(cache, "traces")
+    return None
 
 
 def _stored(path: Path, trace: Callable[[], export.Exported]) -> export.Exported:

@@ -42,7 +42,6 @@ class Pixels(NamedTuple):
     # [H, W, 3 or 4]. Integers are sRGB with straight alpha; floats are linear and premultiplied.
     values: np.ndarray
     exif: dict[int, Any] = {}  # The camera's own tags; never those of GPS.
-    full_size: tuple[int, int] | None = None  # The file's width and height, before any turn.
     repaired: int = 0
 
     @property
@@ -86,6 +85,24 @@ def quantize(linear: np.ndarray, dtype: DTypeLike = np.uint8) -> np.ndarray:
 
 def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
     """Goes by the file's content. A JPEG may come reduced, to a long side of `enough` or more."""
+    with _opened(path, max_pixels) as (image, start):
+        if image is None:
+            rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
+            return Pixels(rgb if alpha is None else np.dstack([rgb, alpha]), repaired=repaired)
+        return _decode_deep(path, image) if _is_deep(image, start) else from_pillow(image, enough)
+
+
+def check_header(path: Path, max_pixels: int) -> None:
+    """Refuses all that `decode` would refuse before it reads a pixel."""
+    with _opened(path, max_pixels) as (image, _):
+        if image is None:
+            with hdr.open_image(path, max_pixels):
+                pass
+
+
+@contextmanager
+def _opened(path: Path, max_pixels: int) -> Iterator[tuple[Image.Image | None, bytes]]:
+    """The image, or None if it is linear, and the file's first bytes. Explains decoders' errors."""
     require_file(path)
     if path.suffix.lower() in RAW_SUFFIXES:
         raise _raw_error(path)
@@ -93,15 +110,13 @@ def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
         start = handle.read(32)
     try:
         if start.startswith(LINEAR_SIGNATURES) or _is_float_tiff(path, start, max_pixels):
-            rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
-            return Pixels(rgb if alpha is None else np.dstack([rgb, alpha]), repaired=repaired)
+            yield None, start
+            return
         with _own_size_limit(), Image.open(path, formats=FORMATS) as image:
             require_size(path, *image.size, max_pixels)
             if image.format == "TIFF" and DNG_VERSION_TAG in image.getexif():
                 raise _raw_error(path)
-            if _is_deep(image, start):
-                return _decode_deep(path, image)
-            return from_pillow(image, enough)
+            yield image, start
     except Image.UnidentifiedImageError as error:
         if start[4:8] == b"ftyp" and path.suffix.lower() in HEIF_SUFFIXES and not pillow_heif:
             remedy = "HEIC needs an extra package. Run: pip install pillow-heif"
@@ -113,17 +128,17 @@ def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
 
 
 def from_pillow(image: Image.Image, enough: int | None = None) -> Pixels:
-    size = image.size
     if enough:
+        size = image.size
         scale = enough / max(size)
         image.draft(None, (math.ceil(size[0] * scale), math.ceil(size[1] * scale)))
     # The TIFF and HEIF readers turn the image as they load it, and then clear the tag.
     image.load()
     if image.mode.startswith("I"):
-        return _upright(np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None], image, size)
+        return _upright(np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None], image)
     # Other formats are reduced as JPEG is, though less, before copies of them fill the memory.
     factor = max(image.size) // (2 * enough) if enough and image.mode not in ("P", "1") else 1
-    return _upright(_to_srgb(image.reduce(factor) if factor > 1 else image), image, size)
+    return _upright(_to_srgb(image.reduce(factor) if factor > 1 else image), image)
 
 
 def as_colour(values: np.ndarray) -> np.ndarray:
@@ -218,10 +233,10 @@ def _decode_deep(path: Path, image: Image.Image) -> Pixels:
         shallow = Image.fromarray(rounded[..., 0] if values.shape[2] == 1 else rounded)
         shallow.info["icc_profile"] = profile
         values = _to_srgb(shallow)
-    return _upright(values, image, image.size)
+    return _upright(values, image)
 
 
-def _upright(values: np.ndarray, image: Image.Image, size: tuple[int, int]) -> Pixels:
+def _upright(values: np.ndarray, image: Image.Image) -> Pixels:
     try:
         exif = image.getexif()
         orientation, tags = exif.get(ExifTags.Base.Orientation), exif.get_ifd(ExifTags.IFD.Exif)
@@ -233,7 +248,7 @@ def _upright(values: np.ndarray, image: Image.Image, size: tuple[int, int]) -> P
         values = values[:, ::-1]
     if orientation in (3, 4, 7, 8):
         values = values[::-1]
-    return Pixels(as_colour(values), dict(tags), size)
+    return Pixels(as_colour(values), dict(tags))
 
 
 @functools.cache

@@ -21,6 +21,8 @@ PHOTO_SUFFIXES = (
 )
 MAX_PIXELS = 300_000_000
 MAX_SIDE = 2048
+# A linear plate in cd/m² fits, sun and all, and its squares stay within float32.
+MAX_RADIANCE, MAX_MEAN_RADIANCE = 1e10, 1e6
 # JPEG decodes at ½, ¼ or ⅛ almost for free, which is worth a copy somewhat under MAX_SIDE.
 ENOUGH_SIDE = 1600
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
@@ -88,10 +90,22 @@ def read_photo(source: str | os.PathLike | Image.Image | Photo | Any) -> Photo:
     return _photo(Pixels(decoding.as_colour(_srgb_integers(_as_image(source)))), "the array")
 
 
+def check_photo(path: Path) -> None:
+    """Refuses at once a file that is missing, too large or no photo, by its header alone."""
+    decoding.check_header(path, MAX_PIXELS)
+
+
 def _photo(pixels: Pixels, name: str) -> Photo:
     values, (rows, columns) = pixels.values, pixels.shape
     if values.shape[2] == 4 and not values[..., 3].any():
         raise EverLightError(f"{name}: every pixel is transparent. Save it without alpha.")
+    if pixels.is_hdr:
+        values = np.minimum(values, MAX_RADIANCE)
+        if (mean := values[..., :3].mean(dtype=float)) > MAX_MEAN_RADIANCE:
+            raise EverLightError(
+                f"{name}: its mean value is {mean:.2g}, and the limit is {MAX_MEAN_RADIANCE:.0e}. "
+                "Scale it so that white is about 1."
+            )
     if (scale := MAX_SIDE / max(rows, columns)) < 1:
         linear = _area_resize(values, *(max(1, round(side * scale)) for side in (rows, columns)))
         values = linear if pixels.is_hdr else quantize(linear, values.dtype)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.files import require_file
 
+TABLE_SUFFIXES = (".csv", ".tsv")
 DELIMITERS = ",;\t|"
 
 

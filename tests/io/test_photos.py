@@ -125,6 +125,11 @@ def test_a_float_plate_is_linear_and_keeps_its_range(tmp_path, suffix):
     assert_close(read_photo(write_image(tmp_path / f"a.{suffix}", LINEAR * 30)), LINEAR * 30, 0)
 
 
+def test_a_plate_beyond_any_real_brightness_is_refused():
+    with pytest.raises(EverLightError, match="Scale it"):
+        Photo.from_linear(LINEAR * 1e30)
+
+
 def test_the_content_decides_the_format(tmp_path):
     assert_close(saved(tmp_path / "upload", format="PNG"), LINEAR, 1e-6)
     path = write_image(tmp_path / "a.exr", LINEAR).rename(tmp_path / "a.jpg")
