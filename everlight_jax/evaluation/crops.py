@@ -17,6 +17,7 @@ from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.evaluation.protocols import Protocol
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
+from everlight_jax.geometry.sampling import sample_map
 from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.warp import panorama_to_photo
 from everlight_jax.io.decoding import linearize, quantize
@@ -136,7 +137,9 @@ def read_source(panorama: PanoramaEntry) -> Float[Array, "H W 3"]:
 
 
 def cut_crop(source: Float[Array, "H W 3"], shot: Shot) -> Crop:
-    linear = np.asarray(_photograph(source, shot.camera, *shot.size))
+    # With pixels smaller than texels, one sample of each misses nothing.
+    magnified = float(shot.camera.fov_deg) / shot.size[1] < 180 / len(source)
+    linear = np.asarray((_magnify if magnified else _photograph)(source, shot.camera, *shot.size))
     if shot.protocol.metering == "crop median":
         brightness = np.asarray(luminance(linear))  # type: ignore
         # A tilted crop may hold the black cap that hides a tripod.
@@ -152,6 +155,11 @@ def cut_crop(source: Float[Array, "H W 3"], shot: Shot) -> Crop:
     if shot.protocol.encoding == "sRGB":
         return Crop(shot, quantize(linear), exposure)
     return Crop(shot, np.rint(255 * linear ** np.float32(1 / 2.4)).astype(np.uint8), exposure)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _magnify(panorama: Array, camera: Camera, rows: int, columns: int) -> Array:
+    return sample_map(panorama, camera.rays(rows, columns))
 
 
 @jax.jit

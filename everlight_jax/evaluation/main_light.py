@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -13,6 +14,7 @@ from everlight_jax.geometry.sphere import (
     EXACT,
     angle_between,
     directions,
+    flux,
     luminance,
     normalize,
     solid_angles,
@@ -22,6 +24,7 @@ BLUR_EXPONENT, SEARCH_DEG, SUN_DEG = 80, 9.0, 5.0
 # Shares of all flux within SUN_DEG of the peak. A scene between the two is neither.
 SUNNY, SUNLESS = 0.25, 0.05
 _COARSE, _FINE = 32, 256
+_BAND = 2 * int((SEARCH_DEG + SUN_DEG) / 180 * _FINE + 2)
 
 
 class MainLight(NamedTuple):
@@ -37,19 +40,28 @@ def peak_blur() -> Float[Array, "n n"]:
 def find_main_light(envmap: Float[Array, "H W 3"], blur: Float[Array, "n n"]) -> MainLight:
     """Finds the peak of the blurred map, then the centroid of the brightest texels near it."""
     fine = resize_map(luminance(envmap)[..., None], _FINE)
-    blurred = jnp.matmul(blur, resize_map(fine, _COARSE).ravel(), precision=EXACT)
-    peak = directions(_COARSE).reshape(-1, 3)[jnp.argmax(blurred)]
-    grid = directions(_FINE)
+    coarse = resize_map(fine, _COARSE)
+    index = jnp.argmax(jnp.matmul(blur, coarse.ravel(), precision=EXACT))
+    peak = directions(_COARSE).reshape(-1, 3)[index]
+
+    # Only a band of rows around the peak can matter.
+    middle = (index // (2 * _COARSE) + 0.5) * _FINE / _COARSE
+    top = jnp.clip(middle.astype(int) - _BAND // 2, 0, _FINE - _BAND)
+    band, grid, area = (
+        jax.lax.dynamic_slice_in_dim(each, top, _BAND)
+        for each in (fine, directions(_FINE), solid_angles(_FINE))
+    )
 
     def within(centre: Array, degrees: float) -> Array:
-        return jnp.sum(grid * centre, axis=-1, keepdims=True) > np.cos(np.radians(degrees))
+        inside = jnp.sum(grid * centre, axis=-1, keepdims=True) > np.cos(np.radians(degrees))
+        return jnp.where(inside, band, 0)
 
-    near, flux = jnp.where(within(peak, SEARCH_DEG), fine, 0), fine * solid_angles(_FINE)
+    near = within(peak, SEARCH_DEG)
     brightest = jnp.where(near >= near.max() / 2, near, 0) / jnp.maximum(near.max(), 1e-30)
-    centroid = jnp.sum(brightest * solid_angles(_FINE) * grid, axis=(0, 1))
+    centroid = jnp.sum(brightest * area * grid, axis=(0, 1))
     direction = jnp.where(near.max() > 0, normalize(centroid), peak)
-    held = jnp.sum(jnp.where(within(direction, SUN_DEG), flux, 0))
-    return MainLight(direction, held, held / jnp.maximum(flux.sum(), 1e-30))
+    held = jnp.sum(within(direction, SUN_DEG) * area)
+    return MainLight(direction, held, held / jnp.maximum(flux(coarse)[0], 1e-30))
 
 
 def main_light_errors(truth: MainLight, prediction: MainLight, outdoor: Array) -> dict[str, Array]:

@@ -40,7 +40,9 @@ def score_crop(crop: Crop, truth: Array, estimates: Mapping[str, Estimate]) -> S
     protocol = crop.shot.protocol
     maps = [truth, *(_checked(each.envmap, name, crop) for name, each in estimates.items())]
     if protocol.scene == "nine spheres":
-        renders, errors = _nine_spheres(precompute_transport(), [_split(each) for each in maps])
+        renders = _nine_spheres(precompute_transport(), [_split(each) for each in maps])
+        found = jax.device_get(_nine_sphere_errors(renders))
+        errors = [{key: found[key][index] for key in found} for index in range(len(estimates))]
     else:
         balls = [_three_spheres(_ball_transport(), each) for each in maps]
         errors = [_three_sphere_errors(balls[0], each) for each in balls[1:]]
@@ -96,10 +98,13 @@ def _camera_errors(truth: Camera, estimate: Camera) -> dict[str, float]:
 
 
 @jax.jit
-def _nine_spheres(transport: Transport, sources: list[Sources]) -> tuple[Array, list[dict]]:
-    renders = render_nine_spheres(transport, jax.tree.map(lambda *each: jnp.stack(each), *sources))
-    errors = jax.vmap(nine_sphere_errors, (None, 0))(renders[0], renders[1:])
-    return renders, [{key: errors[key][i] for key in errors} for i in range(len(sources) - 1)]
+def _nine_spheres(transport: Transport, sources: list[Sources]) -> Array:
+    return render_nine_spheres(transport, jax.tree.map(lambda *each: jnp.stack(each), *sources))
+
+
+@jax.jit  # Apart from the render, which XLA would otherwise repeat inside each sum.
+def _nine_sphere_errors(renders: Array) -> dict[str, Array]:
+    return jax.vmap(nine_sphere_errors, (None, 0))(renders[0], renders[1:])
 
 
 @jax.jit

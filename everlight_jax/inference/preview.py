@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import luminance
+from everlight_jax.inference.traces import LastingJit
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.render.showcase import COLUMNS, ROWS, render_showcase
 from everlight_jax.render.tonemap import MIDDLE_GREY, srgb_bytes, tone_map
@@ -30,7 +31,8 @@ def draw_preview(
     Beside a photo the map is shown in the photo's units. Alone, it may have any scale, and is
     exposed to middle grey.
     """
-    panorama, spheres, map_stops, sphere_stops = jax.device_get(_panels(envmap, photo is None))
+    drawn = _panels(photo is None, np.asarray(envmap, np.float32))
+    panorama, spheres, map_stops, sphere_stops = jax.device_get(drawn)
     top, middle = CAPTION + MARGIN // 2, 2 * CAPTION + PANEL_HEIGHT + MARGIN
     page = Image.new("RGB", (COLUMNS + 2 * MARGIN, middle + ROWS + MARGIN), BACKGROUND)
     draw = ImageDraw.Draw(page)
@@ -61,8 +63,7 @@ def draw_preview(
     return page
 
 
-@jax.jit
-def _panels(envmap: Array, expose_map: Array) -> tuple[Array, Array, Array, Array]:
+def _draw_panels(expose_map: bool, envmap: Array) -> tuple[Array, Array, Array, Array]:
     """The map and the spheres as bytes, and the exposure of each in stops."""
     envmap = resize_map(envmap, min(envmap.shape[0], 512))
     spheres, floor = render_showcase(envmap)
@@ -73,6 +74,9 @@ def _panels(envmap: Array, expose_map: Array) -> tuple[Array, Array, Array, Arra
     sphere_stops = jnp.where(floor > 0, jnp.log2(wanted / floor), 0)
     panels = tone_map(envmap * 2**map_stops), tone_map(spheres * 2**sphere_stops)
     return *panels, map_stops, sphere_stops
+
+
+_panels = LastingJit(_draw_panels, (0, 0, 0, 0))
 
 
 def _shrink_photo(photo: np.ndarray) -> Image.Image:

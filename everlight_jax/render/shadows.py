@@ -63,10 +63,13 @@ def sharp_light(
         visible = visibility(spheres, point, direction, spread, footprint)
         return lit.at[slot].set(response(direction) * visible)
 
-    # Adding up colour inside the loop would make XLA work each shadow out once for each channel.
-    lit = jnp.zeros((len(sources.flux), *point.shape[1:]))
-    lit = jax.lax.fori_loop(0, sources.count, shade, lit)
-    return jnp.moveaxis(jnp.tensordot(sources.flux.T, lit, 1, precision=EXACT), 0, -1)
+    def shade_all() -> Array:
+        # Adding up colour in the loop would make XLA work each shadow out once for each channel.
+        lit = jnp.zeros((len(sources.flux), *point.shape[1:]))
+        lit = jax.lax.fori_loop(0, sources.count, shade, lit)
+        return jnp.moveaxis(jnp.tensordot(sources.flux.T, lit, 1, precision=EXACT), 0, -1)
+
+    return jax.lax.cond(sources.count > 0, shade_all, lambda: jnp.zeros((*point.shape[1:], 3)))
 
 
 def lambert(normal: Array, direction: Array) -> Array:
