@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
+from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
 from everlight_jax.data.duplicates import near_duplicates
 from everlight_jax.data.records import VERSION, Index, Item, find_dataset
@@ -29,7 +30,7 @@ MOST_SHARDS = 256
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-class PanoramaFolder(tfds.core.dataset_builder.FileReaderBuilder):
+class PanoramaFolder(FileReaderBuilder):
     """`shares` and `lists` are those of `assign_splits`. `workers` defaults to all cores."""
 
     VERSION = tfds.core.Version(f"{VERSION}.0.0")

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ class Split:
                 locations[item.location].append(number)
         self.locations: list[list[int]] = list(locations.values())
         try:
-            self._records: Any = tfds.builder_from_directory(folder).as_data_source(name)
+            builder: Any = tfds.builder_from_directory(folder)
+            self._records = builder.as_data_source(name)
         except (OSError, ValueError) as error:
             raise self._damaged() from error
 
@@ -173,7 +175,7 @@ def _resized(panoramas: Panoramas, height: int) -> Panoramas:
     resize = resize_map if height < panoramas.valid.shape[-2] else upsample_map
     radiance = jnp.maximum(resize(panoramas.radiance, height), DARKEST)
     valid = resize(panoramas.valid[..., None].astype(jnp.float32), height)[..., 0] > 0.999
-    return panoramas.replace(log_radiance=jnp.log(radiance).astype(jnp.float16), valid=valid)
+    return replace(panoramas, log_radiance=jnp.log(radiance).astype(jnp.float16), valid=valid)
 
 
 def _gather(panoramas: Panoramas, numbers: jax.Array) -> Panoramas:

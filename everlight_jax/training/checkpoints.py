@@ -23,9 +23,10 @@ class Checkpoints:
 
     def __init__(self, folder: Path, identity: dict[str, Any], keep: int) -> None:
         self._folder, self._identity = folder, identity
+        policy: Any = orbax.training.preservation_policies.LatestN(keep)
         self._store = orbax.training.Checkpointer(
-            folder,
-            preservation_policy=orbax.training.preservation_policies.LatestN(keep),
+            str(folder),
+            preservation_policy=policy,
             cleanup_tmp_directories=True,  # What a process left when it was killed while saving.
         )
         self.latest: int | None = self._store.latest.step if self._store.latest else None

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 
 from everlight_jax.data.dataset import Loader, open_splits
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io.weights import Weights
+from everlight_jax.io.weights import SHIPPED, Weights
 from everlight_jax.training.checkpoints import Checkpoints, WeightsWriter, sole_writer
 from everlight_jax.training.config import identity, plain
 from everlight_jax.training.monitor import Monitor, say
@@ -76,7 +76,7 @@ class _Trainer:
         multihost_utils.sync_global_devices("the folder is ours")
         self.weights = WeightsWriter(workdir, self.name, plain(config.model))
         self.stack.callback(self.weights.close)
-        origin = {"the dataset": training.digest, "fine-tuning": initial is not None}
+        origin = {"the dataset": training.digest, "--init": initial and _origin(initial)}
         self.checkpoints = Checkpoints(
             self.folder / "checkpoints", identity(config) | origin, config.keep_checkpoints
         )
@@ -199,6 +199,11 @@ class _Trainer:
         params = self.layout.to_host(run.state["ema"])
         if jax.process_index() == 0:
             self.weights.write(params)
+
+
+def _origin(weights: Weights) -> str:
+    """Not the hash, which changes when another stage is trained into the file."""
+    return "shipped" if weights.path == SHIPPED else str(weights.path.resolve())
 
 
 def _shapes(params: Any) -> Any:

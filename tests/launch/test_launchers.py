@@ -1,4 +1,4 @@
-"""Each launcher runs against a stand-in scheduler, which starts a stand-in `everlight` for each host.
+"""Each launcher runs against a stand-in scheduler, which starts a stand-in `everlight` a host.
 
 What that program was given is then parsed by the real command's options.
 """

@@ -112,6 +112,8 @@ def test_fine_tuning_starts_from_the_weights(dataset, finished, tmp_path):
     start = initial.require("predictor").params["first"]
     # One step of Adam moves a value by its learning rate at most.
     assert 0 < np.abs(checkpoint(tmp_path)["state.params.first"] - start).max() <= 0.0101
+    with pytest.raises(UsageError, match="--init was"):
+        run_here(dataset, tmp_path, "seed=5")
 
 
 def test_steps_that_are_not_finite_are_skipped_and_counted(dataset, tmp_path):

@@ -1,0 +1,37 @@
+import re
+import subprocess
+import sys
+
+import jax
+import pytest
+
+from everlight_jax.training.config import load_config
+from everlight_jax.training.programs import Programs
+from everlight_jax.training.sharding import Layout
+from everlight_jax.training.stages import make_stage
+from tests.training import toy
+
+
+def test_a_dry_run_counts_what_a_device_of_an_absent_pod_holds():
+    command = [sys.executable, toy.__file__, "train", "generator", "--config", toy.__file__]
+    command += ["--dry-run", "--devices=8", "--set=shard_state=true", "--set=model.width=4096"]
+    printed = subprocess.run([*command, "--platform=tpu"], capture_output=True, text=True).stdout
+    table = dict(re.findall(r"(.+?): +(.+)", printed))
+    parameters = 96 * 4096 + 4096 + 1
+    assert table["Parameters"] == f"{parameters:,}"
+    # Parameters, their average and Adam's two moments, as float32 on eight devices.
+    assert table["State on a device"] == f"{4 * 4 * parameters / 8 / 1e6:.1f} MB"
+    assert re.fullmatch(r"[\d.]+ GFLOP, [\d.]+ MB of memory", table["Step, on a device"])
+    assert "Extra step, every 3, on a device" in table
+    assert table["Lowers for tpu"].startswith("yes")
+
+
+@pytest.mark.parametrize("stage", ["predictor", "generator", "lifter"])
+def test_the_papers_steps_lower_for_tpu_with_no_call_to_the_host(stage, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # The stages pick bfloat16 by it.
+    config = load_config("paper", stage)
+    layout = Layout(jax.devices()[:1], config.batch_size, shard_state=False)
+    for lowered in Programs(make_stage(stage, config), config, layout).steps("tpu").values():
+        text = lowered.as_text()
+        assert "stablehlo.convolution" in text and "callback" not in text and "lapack" not in text
+        assert stage == "lifter" or "bf16" in text
