@@ -2,6 +2,7 @@
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.inference.preview import draw_preview
 from everlight_jax.inference.storage import RECORD
+from everlight_jax.inference.traces import LastingJit
 from everlight_jax.io.atomic import atomic_folder, was_interrupted
 from everlight_jax.io.files import require_file
 from everlight_jax.io.hdr import write_hdr
@@ -27,7 +29,7 @@ def save_fit(
     folder: Path, source: Path, envmap: np.ndarray, settings: FitSettings, lifted: bool = False
 ) -> tuple[int, float]:
     """Fits and saves the map read from `source`. Gives the light count and irradiance error."""
-    fit = jax.device_get(fit_panorama(envmap, settings))
+    fit = jax.device_get(_lasting_fit(settings, envmap))
     if not np.isfinite(fit.lights.color).all():
         raise EverLightError(f"{source}: its lights overflow. Scale its values down.")
     rebuilt, error = _rebuild(envmap, fit)
@@ -73,14 +75,24 @@ def check_replaceable(folder: Path, source: Path, overwrite: bool = False) -> No
         raise EverLightError(f"{folder}: its lights were edited. {remedy}")
 
 
+def _fit(settings: FitSettings, envmap: Array) -> Fit:
+    return fit_panorama(envmap, settings)
+
+
+_LEAF: Any = 0
+# Tracing the fit takes far longer than running it.
+_lasting_fit = LastingJit(_fit, Fit(Lights(_LEAF, _LEAF, _LEAF), _LEAF))
+
+
 @jax.jit
 def _rebuild(envmap: Array, fit: Fit) -> tuple[Float[Array, "H W 3"], Float[Array, ""]]:
     """Residual plus lights, and its irradiance error."""
     height = min(len(envmap), MAX_HEIGHT)
     rebuilt = resize_map(fit.residual(envmap), height) + render_lights(fit.lights, height)
     # Squares of a file's own units may leave the range of float32. A black map has no error.
-    unit = envmap.max()
-    return rebuilt, jnp.nan_to_num(irradiance_error(envmap / unit, rebuilt / unit))
+    original = resize_map(envmap, height)
+    unit = original.max()
+    return rebuilt, jnp.nan_to_num(irradiance_error(original / unit, rebuilt / unit))
 
 
 def _file_digest(path: Path) -> str:
