@@ -4,6 +4,8 @@ Each subcommand is a function in its own module. It imports JAX and NumPy inside
 `--help` is instant, and reports a failure by raising one of the errors in `errors.py`.
 """
 
+import io
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Annotated
@@ -54,6 +56,8 @@ def everlight(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status: 1 if an input failed, 2 for a wrong call."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # No file's name is worth a crash.
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: report_warning(message)

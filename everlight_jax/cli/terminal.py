@@ -17,7 +17,7 @@ def report_warning(warning: object) -> None:
 
 def _report(kind: str, message: object) -> None:
     """One line on standard error, whatever a file's name or a library's message holds."""
-    line = "".join(each if each.isprintable() else " " for each in str(message))
+    line = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(message))
     print(f"{kind}: {line}", file=sys.stderr)
 
 

@@ -34,4 +34,4 @@ def test_an_unknown_command_is_one_line_and_status_two(capsys):
 
 def test_a_files_name_cannot_break_the_line_or_drive_the_terminal(capsys):
     report_error("a\nb\x1b[2J é.jpg")
-    assert capsys.readouterr().err == "error: a b [2J é.jpg\n"
+    assert capsys.readouterr().err == "error: a\\nb\\x1b[2J é.jpg\n"
