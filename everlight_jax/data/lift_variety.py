@@ -5,19 +5,19 @@ and light adds up.
 """
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
+from ml_collections import ConfigDict
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.lift import expose
 from everlight_jax.geometry.sphere import directions, flux, luminance
 
 
-def vary_panoramas(batch: Panoramas, key: Array, variety: Any) -> Float[Array, "b H W 3"]:
+def vary_panoramas(batch: Panoramas, key: Array, variety: ConfigDict) -> Float[Array, "b H W 3"]:
     """The batch warped, mixed within itself, and exposed as by many cameras. White is one."""
     count = len(batch.valid)
     warp_key, swap_key, blend_key, camera_key = jax.random.split(key, 4)
@@ -71,7 +71,7 @@ def _warp(hdr: Array, valid: Array, key: Array, strength: float) -> tuple[Array,
     return hdr[rows, columns], valid[rows, columns]
 
 
-def _photograph(hdr: Array, valid: Array, key: Array, variety: Any) -> Array:
+def _photograph(hdr: Array, valid: Array, key: Array, variety: ConfigDict) -> Array:
     gain_key, key = jax.random.split(key)
     balance, slope = jax.random.normal(gain_key, (2, 3))
     stops, saturation = jax.random.uniform(key, (2,), minval=-1)

@@ -1,12 +1,13 @@
 """Training the lifter: HDR panoramas are exposed and clipped, and it restores what was lost."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float
+from ml_collections import ConfigDict
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.lift import expose, quantize
@@ -25,7 +26,7 @@ class Example(NamedTuple):
 
 
 class LifterStage:
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: ConfigDict) -> None:
         self.config = config
         self.network = LifterNetwork(**config.model)
         self.periodic: dict[int, Step] = {}
