@@ -101,7 +101,7 @@ class Workspace:
             result.save(folder)
         else:
             export.export(result, to, folder, export.Options(lamps))
-        files = list(folder.iterdir())
+        files = list(folder.glob("[!.]*"))
         if len(files) == 1:
             return files[0], files[0].suffix
         with zipfile.ZipFile(archive := scratch / "files.zip", "w") as packed:

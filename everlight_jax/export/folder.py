@@ -1,5 +1,6 @@
 """Writing an export: the map, the backplate, `scene.json` and the target's own files."""
 
+import hashlib
 import json
 import shlex
 from os import PathLike
@@ -9,13 +10,14 @@ import numpy as np
 
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.export import blender, mitsuba, threejs
-from everlight_jax.export.scene import BACKPLATE, FORMATS, Options, Shot, describe
+from everlight_jax.export.scene import BACKPLATE, FORMATS, VERSION, Options, Shot, describe
 from everlight_jax.io.atomic import atomic_folder
 from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.lights_json import write_lights
 
 RENDERERS = {"blender": blender.TARGET, "mitsuba": mitsuba.TARGET, "threejs": threejs.TARGET}
 TARGETS = (*RENDERERS, *FORMATS)
+RECORD = ".everlight-export.json"
 
 
 def export(
@@ -46,16 +48,29 @@ def export(
             files = {"scene.json": json.dumps(scene, indent=1) + "\n", **target.files(scene)}
             for name, text in files.items():
                 (draft / name).write_text(text, encoding="utf-8")
-        if not overwrite:
-            _refuse_to_replace(out, draft)
+        _record(draft, out, to, overwrite)
     return None if target is None else target.command.format(shlex.quote(str(out)))
 
 
-def _refuse_to_replace(out: Path, draft: Path) -> None:
-    """Scenes and scripts are made to be edited, so an earlier export is protected too."""
-    for new in sorted(draft.iterdir()):
-        old = out / new.name
-        if old.exists() and (old.is_dir() or old.read_bytes() != new.read_bytes()):
+def _record(draft: Path, out: Path, to: str, overwrite: bool) -> None:
+    """Notes what is being exported, so that the next export can tell it from the user's work."""
+    try:
+        earlier = json.loads((out / RECORD).read_bytes())
+        ours = (
+            dict(earlier["files"]) if (earlier["version"], earlier["to"]) == (VERSION, to) else {}
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        ours = {}
+    files = {path.name: _digest(path) for path in sorted(draft.iterdir())}
+    for name, new in () if overwrite else files.items():
+        old = out / name
+        if old.exists() and (old.is_dir() or _digest(old) not in (new, ours.get(name))):
             raise EverLightError(
-                f"{old}: exists and would be replaced. Choose another folder, or use --overwrite."
+                f"{old}: was edited, or is not from this kind of export. "
+                "Choose another folder, or pass --overwrite to replace it."
             )
+    (draft / RECORD).write_text(json.dumps({"version": VERSION, "to": to, "files": ours | files}))
+
+
+def _digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()

@@ -33,6 +33,7 @@ def tab(smoke_weights):
     with chromium() as browser, served_editor("--weights", smoke_weights) as address:
         page = browser.new_page(viewport={"width": 900, "height": 640})
         page.set_default_timeout(PATIENCE_MS)
+        expect.set_options(timeout=PATIENCE_MS)
         faults = []
         page.on("pageerror", faults.append)
         page.on("request", lambda sent: address[:-1] in sent.url or faults.append(sent.url))
@@ -73,7 +74,8 @@ def state(page):
 def pixels(page, stage):
     script = """async (canvas) => {
         await new Promise(requestAnimationFrame);
-        return [...new Uint8Array(await (await new Promise((f) => canvas.toBlob(f))).arrayBuffer())];
+        const png = await new Promise((resolve) => canvas.toBlob(resolve));
+        return [...new Uint8Array(await png.arrayBuffer())];
     }"""
     file = bytes(page.locator(f"#{stage} canvas").evaluate(script))
     return Image.open(io.BytesIO(file)).convert("RGB")
@@ -195,6 +197,33 @@ def test_the_keyboard_edits_undoes_and_survives_a_reload(page):
     page.reload()
     page.locator("body:not(.empty, .busy)").wait_for()
     assert state(page) == kept
+
+
+def test_the_mouse_sets_strength_and_colour_and_turns_all_the_lights(page):
+    def lights():
+        return parse_lights(json.dumps(state(page)).encode()).lights
+
+    page.click("#duplicate")
+    (before, _), box = lights().strengths(), page.get_by_label("Strength slider").bounding_box()
+    middle = box["y"] + box["height"] / 2
+    drag(page, (box["x"] + box["width"] / 2, middle), (box["x"] - 20, middle))
+    page.fill("#color", "#ff0000")
+    assert lights().strengths() == pytest.approx([before, 2**-6], rel=1e-4)
+    assert lights().listed()[1].color[1:] == (0, 0)
+
+    page.keyboard.down("Shift")
+    drag(page, at(page, "panorama", 290 / 360, 55 / 180), at(page, "panorama", 200 / 360, 0.5))
+    page.keyboard.up("Shift")
+    places = [(light.azimuth_deg, light.elevation_deg) for light in lights().listed()]
+    np.testing.assert_allclose(places, [(0, 35), (20, 35)], atol=1.5)
+
+    for _ in range(3):
+        page.click("#undo")
+    assert lights().strengths() == pytest.approx([before, before])
+    settle(page)
+    with page.expect_request("**/texture") as sent:
+        page.get_by_label("Light 0 is on").uncheck()
+    assert [light["azimuth_deg"] for light in sent.value.post_data_json["lights"]] == [110]
 
 
 def test_bad_files_are_named_and_lose_nothing(page):

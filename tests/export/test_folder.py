@@ -28,10 +28,12 @@ def test_a_map_with_lamps_is_the_residual_and_the_lights(sunny, tmp_path):
 
 
 def test_an_edited_file_is_replaced_only_on_request(sunny, tmp_path):
-    for _ in range(2):
-        export(sunny, "mitsuba", tmp_path)
+    for scene in shot(0.5), sunny:
+        export(scene, "mitsuba", tmp_path)
+    with pytest.raises(EverLightError, match="not from this kind of export"):
+        export(sunny, "blender", tmp_path)
     (tmp_path / "scene.xml").write_text("my work")
-    with pytest.raises(EverLightError, match="scene.xml: exists"):
+    with pytest.raises(EverLightError, match="scene.xml: was edited"):
         export(sunny, "mitsuba", tmp_path)
     assert (tmp_path / "scene.xml").read_text() == "my work"
     export(sunny, "mitsuba", tmp_path, overwrite=True)
