@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from everlight_jax.geometry.sphere import EXACT, direction_from_angles, normalize
+from everlight_jax.geometry.sphere import direction_from_angles, normalize
 
 
 class Camera(NamedTuple):
@@ -40,8 +41,10 @@ class Camera(NamedTuple):
 
     def project(self, direction: Float[Array, "*b 3"]) -> tuple[Array, Array, Array]:
         """Where a direction meets the frame: u rightwards, v downwards, and whether it does."""
-        local = jnp.einsum("ij,...j->...i", self.axes(), direction, precision=EXACT)
+        axes = jax.lax.optimization_barrier(self.axes())
+        # Written out, the products fuse with what follows; as a matrix product they do not.
+        x, y, z = (sum(axis[i] * direction[..., i] for i in range(3)) for axis in axes)
         width, height = self.frame_size()
-        depth = jnp.maximum(local[..., 2], 1e-4)
-        u, v = 0.5 + local[..., 0] / (depth * width), 0.5 - local[..., 1] / (depth * height)
-        return u, v, (local[..., 2] > 0) & (jnp.abs(u - 0.5) <= 0.5) & (jnp.abs(v - 0.5) <= 0.5)
+        depth = jnp.maximum(z, 1e-4)
+        u, v = 0.5 + x / (depth * width), 0.5 - y / (depth * height)
+        return u, v, (z > 0) & (jnp.abs(u - 0.5) <= 0.5) & (jnp.abs(v - 0.5) <= 0.5)

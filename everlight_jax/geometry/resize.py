@@ -15,6 +15,10 @@ def resize_map(envmap: Float[Array, "*b H W C"], height: int) -> Float[Array, "*
     if source % height == 0:
         factor = source // height
         weighted = jnp.asarray(envmap) * solid_angles(source)
+        if factor == 2:  # Four slices fuse with what made them, and a reduction does not.
+            cells = weighted.reshape(*batch, height, 2, 2 * height, 2, channels)
+            rows = cells[..., 0, :, :, :] + cells[..., 1, :, :, :]
+            return (rows[..., 0, :] + rows[..., 1, :]) / solid_angles(height)
         rows = weighted.reshape(*batch, height, factor, 2 * source, channels).sum(-3)
         blocks = rows.reshape(*batch, height, 2 * height, factor, channels).sum(-2)
         return blocks / solid_angles(height)

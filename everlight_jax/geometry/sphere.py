@@ -35,9 +35,13 @@ def directions(height: int) -> Float[Array, "H W 3"]:
     step = 180 / height
     azimuth = (jnp.arange(2 * height) + 0.5) * step - 180
     elevation = 90 - (jnp.arange(height) + 0.5) * step
-    # Behind the barrier, XLA does not spend seconds folding tables of directions into constants.
+    # Behind the barriers, XLA neither spends seconds folding tables of directions into constants
+    # nor takes the sines anew for every texel.
     azimuth, elevation = jax.lax.optimization_barrier((azimuth, elevation))
-    return direction_from_angles(azimuth[None, :], elevation[:, None])
+    tables = direction_from_angles(azimuth, 0.0), direction_from_angles(0.0, elevation)
+    around, down = jax.lax.optimization_barrier(tables)
+    level, up = -down[:, 2:], down[:, 1:2]
+    return jnp.stack(jnp.broadcast_arrays(level * around[:, 0], up, level * around[:, 2]), axis=-1)
 
 
 def solid_angles(height: int) -> Float[np.ndarray, "H 1 1"]:

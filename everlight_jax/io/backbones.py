@@ -32,7 +32,7 @@ def read_backbone(backbone: Backbone) -> dict[str, np.ndarray]:
     )
     if folder := os.environ.get(FOLDER_VARIABLE):
         path = Path(folder) / relative
-    else:
+    elif not (path := _cached_path(backbone)).is_file():
         from huggingface_hub import hf_hub_download
 
         try:
@@ -46,3 +46,11 @@ def read_backbone(backbone: Backbone) -> dict[str, np.ndarray]:
         return safetensors.numpy.load_file(path)
     except (OSError, safetensors.SafetensorError) as error:
         raise EverLightError(f"{path}: the backbone is missing or damaged. {remedy}") from error
+
+
+def _cached_path(backbone: Backbone) -> Path:
+    """By the cache's documented layout, since the client takes a third of a second to import."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    folder = f"models--{backbone.repository.replace('/', '--')}"
+    return Path(HF_HUB_CACHE, folder, "snapshots", backbone.revision, FILE)
