@@ -114,7 +114,7 @@ def _scatter(camera: Camera, draws: Draws, is_crowded: Array) -> Props:
     lowest = camera.pitch_deg - jnp.degrees(jnp.arctan(camera.frame_size()[1] / 2))
     nearest = 1 / jnp.tan(jnp.radians(jnp.clip(-lowest, 18, 48)))
     distance = nearest * draws.log_uniform(1.15, 4.0, *shape)
-    size = distance * jnp.radians(camera.fov_deg) * draws.log_uniform(0.025, 0.11, *shape)
+    size = distance * jnp.radians(camera.fov_deg) * draws.log_uniform(0.035, 0.15, *shape)
     width, height, depth = size * draws.log_uniform(0.45, 1.7, 3, *shape)
     height *= jnp.where(draws.chance(0.35, *shape), 2.2, 1.0)
     centre = distance * jnp.sin(azimuth), height - 1, -distance * jnp.cos(azimuth)
