@@ -27,7 +27,9 @@ def use_compilation_cache() -> None:
         "jax_persistent_cache_min_compile_time_secs": 0.05,
     }
     for name, value in settings.items():
+        if name.upper() in os.environ:
+            continue
         if jax:
             jax.config.update(name, value)
         else:
-            os.environ.setdefault(name.upper(), str(value))
+            os.environ[name.upper()] = str(value)

@@ -20,7 +20,7 @@ from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sampling import sample_map
 from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.warp import panorama_to_photo
-from everlight_jax.io.decoding import linearize, quantize
+from everlight_jax.io.colors import linearize, quantize
 from everlight_jax.io.hdr import HDR_SUFFIXES
 from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas, read_panorama
 
@@ -140,7 +140,7 @@ def cut_crop(source: Float[Array, "H W 3"], shot: Shot) -> Crop:
     # With pixels smaller than texels, one sample of each misses nothing.
     magnified = float(shot.camera.fov_deg) / shot.size[1] < 180 / len(source)
     linear = np.asarray((_magnify if magnified else _photograph)(source, shot.camera, *shot.size))
-    if shot.protocol.metering == "crop median":
+    if shot.protocol.metering == "linear crop median":
         brightness = np.asarray(luminance(linear))  # type: ignore
         # A tilted crop may hold the black cap that hides a tripod.
         metered = np.median(brightness[brightness > 0]) if brightness.any() else 0.0

@@ -89,16 +89,12 @@ class Model:
 
     def run(self, group: Sequence[tuple[Subject, Options]], size: int) -> list[Result]:
         """One step for up to `size` photos that have been read."""
-        programs, inputs = self.programs, [subject.inputs(options) for subject, options in group]
-        if size == 1:
-            # By the programs that edits use, so that the first edit need not compile.
-            outputs = [(programs.predict(each), None) for each in inputs]
-        else:
-            outputs = programs.estimate(inputs, [options for _, options in group], size)
-        results = []
-        for (subject, options), (prediction, maps) in zip(group, outputs, strict=True):
+        programs, results = self.programs, []
+        outputs = programs.estimate(group, size)
+        for (subject, options), (prediction, view, maps) in zip(group, outputs, strict=True):
             sources = subject.camera_source(options, programs.networks.estimates_camera)
-            basis = Basis(subject, prediction, sources, self.weights_hash)
+            subject = subject._replace(detail=None)
+            basis = Basis(subject, prediction, view, sources, self.weights_hash)
             results.append(Result(programs, basis, lit(prediction.lights), options, False, maps))
             results[-1].maps()
         return results

@@ -16,6 +16,7 @@ from everlight_jax.geometry.warp import photo_to_panorama
 from everlight_jax.inference import pipeline
 from everlight_jax.inference.options import DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
+from everlight_jax.inference.subject import SQUARE, Subject
 from everlight_jax.inference.traces import LastingJit
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
@@ -36,11 +37,22 @@ def _shrunk(height: int, residual: Array, lights: Lights) -> Maps:
     return Maps(residual + render_lights(lights, height), residual)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any) -> Any:
+    """`pipeline.estimate`, with the view taken from a finer copy of the photo."""
+
+    def one(inputs: Inputs, detail: Array, seed: Array) -> tuple[Prediction, Array, Maps]:
+        prediction = pipeline.predict(networks, params, inputs)
+        view = _view(SQUARE, detail, prediction.camera)
+        return prediction, view, pipeline.synthesize(networks, params, view, prediction, seed)
+
+    return jax.vmap(one)(*batch)
+
+
 _ANY: Any = 0
 _predict = LastingJit(pipeline.predict, Prediction(Camera(0), Lights(*[_ANY] * 3), _ANY, _ANY))
 _synthesize = LastingJit(pipeline.synthesize, Maps(_ANY, _ANY))
 _warp, _shrink = LastingJit(_view, _ANY), LastingJit(_shrunk, Maps(_ANY, _ANY))
-_estimate = jax.jit(pipeline.estimate, static_argnums=0)
 
 
 def find_devices(kind: str | None) -> list[Any]:
@@ -68,30 +80,42 @@ class Programs:
     def predict(self, inputs: Inputs) -> Prediction:
         return jax.device_get(_predict(*self._prepared, _floats(inputs), device=self.devices[0]))
 
-    def warp(self, photo: np.ndarray, camera: Camera, height: int) -> Array:
-        """The view, which stays on the device for the edits that follow."""
-        return _warp(height, *_floats((photo, camera)), device=self.devices[0])
+    def warp(self, photo: Any, camera: Camera, height: int) -> np.ndarray:
+        return np.asarray(_warp(height, *_floats((photo, camera)), device=self.devices[0]))
 
-    def synthesize(self, view: Array, prediction: Prediction, seed: int, height: int) -> Maps:
+    def synthesize(self, view: np.ndarray, prediction: Prediction, seed: int, height: int) -> Maps:
         prediction = _floats(prediction._replace(lights=_padded(prediction.lights)))
         arguments = *self._prepared, view, prediction, np.uint32(seed)
         maps = _synthesize(*arguments, device=self.devices[0])
         return self._fitted(maps, prediction.lights, height)
 
     def estimate(
-        self, inputs: Sequence[Inputs], options: Sequence[Options], size: int
-    ) -> list[tuple[Prediction, Maps]]:
-        """One batch over all the devices. A short one is filled to `size` with repeats."""
-        items = list(zip(_floats(inputs), (np.uint32(each.seed) for each in options), strict=True))
-        batch = jax.tree.map(
-            lambda *each: np.stack(each), *items, *[items[0]] * (size - len(items))
-        )
+        self, group: Sequence[tuple[Subject, Options]], size: int
+    ) -> list[tuple[Prediction, np.ndarray, Maps | None]]:
+        """The prediction, view and maps of each photo, from one batch over all the devices.
+
+        A short batch is filled to `size` with repeats. A `size` of 1 goes by the programs that
+        edits use, so that the first edit need not compile, and leaves the maps to `synthesize`.
+        """
+        if size == 1:
+            ((subject, options),) = group
+            prediction = self.predict(subject.inputs(options))
+            return [(prediction, self.warp(subject.detail, prediction.camera, SQUARE), None)]
+        items = [
+            (_floats(subject.inputs(options)), subject.detail, np.uint32(options.seed))
+            for subject, options in group
+        ]
+        items += items[:1] * (size - len(items))
+        batch = jax.tree.map(lambda *each: np.stack(each), *items)
         batch = jax.device_put(batch, self._sharding("photos"))
         outputs = jax.device_get(_estimate(self.networks, self._replicated_params, *batch))
-        # Copies, so that one result that is kept does not keep its whole batch in memory.
-        each = [jax.tree.map(lambda x, i=i: np.array(x[i]), outputs) for i in range(len(items))]
-        height = options[0].width // 2
-        return [(one, self._fitted(maps, _padded(one.lights), height)) for one, maps in each]
+        results = []
+        for index, (_, options) in enumerate(group):
+            # Copies, so that one result that is kept does not keep its whole batch in memory.
+            prediction, view, maps = jax.tree.map(lambda x, i=index: np.array(x[i]), outputs)
+            maps = self._fitted(maps, _padded(prediction.lights), options.width // 2)
+            results.append((prediction, view, maps))
+        return results
 
     def _fitted(self, maps: Maps, lights: Lights, height: int) -> Maps:
         """A small map is shrunk from the usual one, so that the generator sees the same photo."""

@@ -1,6 +1,7 @@
 """One photo's map, lights and camera, and the edits of them."""
 
 import dataclasses
+import math
 import os
 import warnings
 from collections import Counter
@@ -9,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Array
 from PIL import Image
 
 from everlight_jax.errors import EverLightError, UsageError
@@ -17,10 +17,10 @@ from everlight_jax.geometry.camera import Camera
 from everlight_jax.inference import storage
 from everlight_jax.inference.options import ANGLES, Options
 from everlight_jax.inference.pipeline import Inputs, Maps
-from everlight_jax.inference.preview import PANEL_HEIGHT, draw_preview
+from everlight_jax.inference.preview import draw_preview
 from everlight_jax.inference.programs import Programs
 from everlight_jax.inference.state import Basis, write_basis
-from everlight_jax.inference.subject import SQUARE
+from everlight_jax.inference.subject import DETAIL, SQUARE
 from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.lights_json import lights_document, write_lights
 from everlight_jax.io.photos import MAX_SIDE, Photo
@@ -112,7 +112,8 @@ class Result:
             return self
         basis = self._predicted(camera._replace(**changes))
         sources = basis.camera_source | dict.fromkeys(changes, "given")
-        basis = dataclasses.replace(basis, camera_source=sources)
+        view = self._view(basis.prediction.camera, SQUARE)
+        basis = dataclasses.replace(basis, view=view, camera_source=sources)
         return self._changed(basis=basis, lights=lit(basis.prediction.lights))
 
     def maps(self) -> Maps:
@@ -120,7 +121,9 @@ class Result:
         maps: Any = self.known_maps
         if maps is None:
             prediction = self.basis.prediction._replace(lights=self.lights)
-            maps = self.programs.synthesize(self._view(), prediction, self.seed, self.width // 2)
+            height = self.width // 2
+            view = self._view(self.camera, height) if height > SQUARE else self.basis.view
+            maps = self.programs.synthesize(view, prediction, self.seed, height)
             object.__setattr__(self, "known_maps", maps)
         for each in maps:
             each.flags.writeable = False
@@ -128,9 +131,11 @@ class Result:
 
     def preview(self) -> Image.Image:
         """The photo, the map with its lights numbered, and spheres lit by it."""
-        scale = min(1, 1.5 * PANEL_HEIGHT / min(self.photo.shape[:2]))
-        size = (max(1, round(side * scale)) for side in self.photo.shape[:2])
-        return draw_preview(self.envmap, self.lights, self.photo.resized(*size))
+        aspect = self.photo.aspect
+        rows, columns = SQUARE / max(aspect, 1), SQUARE * min(aspect, 1)
+        square = Photo(self.basis.subject.square.astype(np.float32), aspect)
+        thumbnail = square.resized(math.ceil(rows), math.ceil(columns))
+        return draw_preview(self.envmap, self.lights, thumbnail)
 
     def save(self, folder: str | os.PathLike, overwrite: bool = False) -> Path:
         """Writes a self-contained result into `folder`, all of it or nothing.
@@ -181,17 +186,9 @@ class Result:
         hashed = self.programs.weights_hash
         return dataclasses.replace(self.basis, prediction=prediction, weights_hash=hashed)
 
-    def _view(self) -> Array:
-        height, basis = self.width // 2, self.basis
-        if height > SQUARE:
-            side = min(height, MAX_SIDE)
-            return self.programs.warp(self.photo.resized(side, side), self.camera, height)
-        view = basis.view
-        if view is None:
-            view = self.programs.warp(basis.subject.square, self.camera, SQUARE)
-        if self.edited:
-            object.__setattr__(basis, "view", view)
-        return view
+    def _view(self, camera: Camera, height: int) -> np.ndarray:
+        side = DETAIL if height == SQUARE else MAX_SIDE
+        return self.programs.warp(self.photo.resized(side, side), camera, height)
 
 
 def lit(lights: Lights) -> Lights:

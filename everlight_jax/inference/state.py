@@ -21,20 +21,22 @@ from everlight_jax.lights.gaussians import Lights
 class Basis:
     subject: Subject
     prediction: Prediction
+    view: np.ndarray  # The photo on the sphere, at the usual size of the map.
     camera_source: dict[str, str]
     weights_hash: str
     # For a result that was opened: the photo's copy by name, so that saving loses no quality,
     copy: tuple[str, bytes] | None = None
     # and the hash of the lights.json that was read, which is therefore safe to replace.
     files_seen: dict[str, str] = dataclasses.field(default_factory=dict)
-    # The photo on the sphere. It is kept from the first edit on, and not passed to a new camera.
-    view: Any = dataclasses.field(default=None, init=False)
 
 
 def write_basis(folder: Path, basis: Basis) -> None:
     camera, lights, ambient, scene = basis.prediction
     tensors = {"square": basis.subject.square, "ambient": ambient, "scene": scene}
     tensors |= {"camera": np.array(camera, np.float32), **dataclasses.asdict(lights)}
+    # The view is mostly empty, so only the texels that the photo reaches are stored.
+    seen = np.flatnonzero(basis.view[..., 3]).astype(np.int32)
+    tensors |= {"view_texels": seen, "view_values": basis.view.reshape(-1, 4)[seen]}
     data = safetensors.numpy.save(jax.tree.map(np.ascontiguousarray, tensors))
     (folder / storage.STATE).write_bytes(data)
     if basis.copy:
@@ -53,11 +55,19 @@ def read_basis(folder: Path, record: storage.Record, hashes: dict[str, str]) -> 
         camera, square = Camera(*tensors["camera"]), tensors["square"].reshape(SQUARE, SQUARE, 4)
         lights = Lights(tensors["direction"], tensors["sigma"], tensors["color"])
         prediction = Prediction(camera, lights, tensors["ambient"], tensors["scene"])
+        view = np.zeros((SQUARE, 2 * SQUARE, 4), np.float32)
+        view.reshape(-1, 4)[tensors["view_texels"]] = tensors["view_values"]
         name = next(name for name in COPY_NAMES if name in record.files)
         sources = dict(record.drawn["camera_source"])
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, StopIteration) as error:
+    except (
+        safetensors.SafetensorError,
+        LookupError,
+        TypeError,
+        ValueError,
+        StopIteration,
+    ) as error:
         raise storage.damaged(path) from error
     photo = dataclasses.replace(read_photo(folder / name), aspect=float(camera.aspect))
     subject, copy = Subject(photo, square, record.origin), (name, (folder / name).read_bytes())
     seen = {name: hashes[name] for name in hashes.keys() & {storage.LIGHTS}}
-    return Basis(subject, prediction, sources, record.weights_sha256, copy, seen)
+    return Basis(subject, prediction, view, sources, record.weights_sha256, copy, seen)

@@ -16,6 +16,8 @@ from everlight_jax.io.photos import Photo, read_photo
 
 # Every photo becomes this one square, so that no size or shape compiles anything anew.
 SQUARE = DEFAULT_WIDTH // 2
+# The map's texels are filled from a finer one. From SQUARE, a busy photo is 3% off at the median.
+DETAIL = 2 * SQUARE
 
 
 class Subject(NamedTuple):
@@ -23,16 +25,20 @@ class Subject(NamedTuple):
     # What the networks see. A result stores it as it is, so a reopened result edits identically.
     square: np.ndarray
     origin: Origin
+    detail: np.ndarray | None = None  # Made while reading, and dropped once the map has it.
 
     @classmethod
     def read(cls, source: Any, origin: Origin | None = None) -> "Subject":
         photo = read_photo(source)
-        square = photo.resized(SQUARE, SQUARE)
+        detail = photo.resized(DETAIL, DETAIL)
+        rows = detail[::2] + detail[1::2]
+        square = (rows[:, ::2] + rows[:, 1::2]) / 4
         if photo.values.dtype.kind != "f":
             square = square.astype(np.float16)
         if origin is None and isinstance(source, str | os.PathLike):
             origin = Origin.of_file(Path(source))
-        return cls(photo, square, origin or Origin(hashlib.sha256(square.data).hexdigest()))
+        origin = origin or Origin(hashlib.sha256(square.data).hexdigest())
+        return cls(photo, square, origin, detail)
 
     def inputs(self, options: Options) -> Inputs:
         angles = options.fov_deg or self.photo.fov_deg, options.pitch_deg, options.roll_deg

@@ -1,7 +1,5 @@
 """Any image file to upright pixels in sRGB or linear Rec.709. Photos and panoramas share this."""
 
-import functools
-import io
 import math
 import threading
 from collections.abc import Iterator
@@ -10,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
-from PIL import ExifTags, Image, ImageCms
+from PIL import ExifTags, Image
 
 from everlight_jax.errors import EverLightError
 from everlight_jax.io import hdr
+from everlight_jax.io.colors import as_color, linearize, profile_transform, to_srgb
 from everlight_jax.io.files import require_file, require_size
 
 try:
@@ -54,33 +52,6 @@ class Pixels(NamedTuple):
 
     def linear(self) -> np.ndarray:
         return linearize(self.values)
-
-
-def linearize(values: np.ndarray) -> np.ndarray:
-    """`Pixels.values`, or any part of them, as linear premultiplied float32."""
-    if values.dtype.kind == "f":
-        return values
-    white = np.iinfo(values.dtype).max
-    linear = _srgb_table(white).take(values, mode="clip")
-    if values.shape[-1] == 4:
-        linear[..., 3] = 1
-        linear *= values[..., 3:] / np.float32(white)
-    return linear
-
-
-def quantize(linear: np.ndarray, dtype: DTypeLike = np.uint8) -> np.ndarray:
-    """The inverse of `linearize`. Values above one are clipped."""
-    white = np.iinfo(np.dtype(dtype).name).max
-    alpha = linear[..., 3:]
-    colour = linear[..., :3] / np.maximum(alpha, 1e-6) if alpha.size else linear
-    values = _inverse_table(white)[(colour.clip(0, 1) * 65535 + 0.5).astype(np.uint16)].astype(
-        dtype
-    )
-    return (
-        np.dstack([values, np.rint(alpha.clip(0, 1) * white).astype(dtype)])
-        if alpha.size
-        else values
-    )
 
 
 def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
@@ -138,17 +109,7 @@ def from_pillow(image: Image.Image, enough: int | None = None) -> Pixels:
         return _upright(np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None], image)
     # Other formats are reduced as JPEG is, though less, before copies of them fill the memory.
     factor = max(image.size) // (2 * enough) if enough and image.mode not in ("P", "1") else 1
-    return _upright(_to_srgb(image.reduce(factor) if factor > 1 else image), image)
-
-
-def as_colour(values: np.ndarray) -> np.ndarray:
-    """Grey becomes RGB, and an alpha channel that hides nothing is dropped."""
-    values = values.astype(values.dtype.newbyteorder("="), copy=False)
-    if values.shape[2] in (2, 4) and np.all(values[..., -1] == _white(values.dtype)):
-        values = values[..., :-1]
-    if values.shape[2] < 3:
-        return values[..., [0, 0, 0, 1][: values.shape[2] + 2]]
-    return values
+    return _upright(to_srgb(image.reduce(factor) if factor > 1 else image, image), image)
 
 
 _limits: list[int | None] = []  # Pillow's limit as each decode in progress found it.
@@ -166,47 +127,6 @@ def _own_size_limit() -> Iterator[None]:
     finally:
         with _changing_limit:
             Image.MAX_IMAGE_PIXELS = _limits.pop()
-
-
-def _to_srgb(image: Image.Image) -> np.ndarray:
-    """Eight bits a channel, converted through the embedded profile."""
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    mode = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
-    transform = _transform(image.info.get("icc_profile"), mode)
-    if image.mode != mode:
-        image = image.convert("RGBA").convert(mode) if alpha else image.convert(mode)
-    if transform:
-        image = transform.apply(image)
-    elif mode == "CMYK":
-        image = image.convert("RGB")
-    values = np.atleast_3d(np.asarray(image))
-    return np.dstack([values, np.asarray(alpha)]) if alpha else values
-
-
-@functools.lru_cache(maxsize=16)
-def _transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """The conversion to sRGB. None if it changes nothing, or the profile is unusable."""
-    if not profile:
-        return None
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        transform = ImageCms.buildTransform(
-            source,
-            ImageCms.createProfile("sRGB"),
-            mode,
-            "RGB",
-            ImageCms.Intent.RELATIVE_COLORIMETRIC,
-            # Without its one-pixel cache, threads can share the transform.
-            ImageCms.Flags.NOCACHE | ImageCms.Flags.BLACKPOINTCOMPENSATION,
-        )
-    except (OSError, ImageCms.PyCMSError):
-        return None  # Viewers show such a file as sRGB too.
-    if mode == "RGB":
-        levels = np.arange(0, 256, 51, dtype=np.uint8)
-        probe = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(1, -1, 3)
-        if np.abs(np.asarray(transform.apply(Image.fromarray(probe)), int) - probe).max() <= 1:
-            return None
-    return transform
 
 
 def _is_float_tiff(path: Path, start: bytes, max_pixels: int) -> bool:
@@ -227,12 +147,11 @@ def _decode_deep(path: Path, image: Image.Image) -> Pixels:
     with hdr.open_image(path) as source:
         values = hdr.read_pixels(path, source, "uint16", 0, min(source.spec().nchannels, 4))
     profile = image.info.get("icc_profile")
-    if _transform(profile, "RGB" if values.shape[2] >= 3 else "L"):
+    if profile_transform(profile, "RGB" if values.shape[2] >= 3 else "L"):
         # Pillow converts colours in eight bits only.
         rounded = ((np.arange(65536) + 128) // 257).astype(np.uint8)[values]
         shallow = Image.fromarray(rounded[..., 0] if values.shape[2] == 1 else rounded)
-        shallow.info["icc_profile"] = profile
-        values = _to_srgb(shallow)
+        values = to_srgb(shallow, image)
     return _upright(values, image)
 
 
@@ -248,26 +167,7 @@ def _upright(values: np.ndarray, image: Image.Image) -> Pixels:
         values = values[:, ::-1]
     if orientation in (3, 4, 7, 8):
         values = values[::-1]
-    return Pixels(as_colour(values), dict(tags))
-
-
-@functools.cache
-def _srgb_table(white: int) -> np.ndarray:
-    """In NumPy, so that reading a file neither waits for a compiler nor touches an accelerator."""
-    encoded = np.arange(white + 1) / white
-    curved = ((encoded + 0.055) / 1.055) ** 2.4
-    return np.where(encoded <= 0.04045, encoded / 12.92, curved).astype(np.float32)
-
-
-@functools.cache
-def _inverse_table(white: int) -> np.ndarray:
-    """The nearest code to each of 65,536 linear levels."""
-    codes = np.interp(np.arange(65536) / 65535, _srgb_table(white), np.arange(white + 1))
-    return np.rint(codes).astype(np.min_scalar_type(white))
-
-
-def _white(dtype: np.dtype) -> float:
-    return 1.0 if dtype.kind == "f" else np.iinfo(dtype).max
+    return Pixels(as_color(values), dict(tags))
 
 
 def _raw_error(path: Path) -> EverLightError:

@@ -12,7 +12,8 @@ from PIL import ExifTags, Image
 
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io import decoding, hdr
-from everlight_jax.io.decoding import Pixels, linearize, quantize
+from everlight_jax.io.colors import as_color, linearize, quantize
+from everlight_jax.io.decoding import Pixels
 
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".gif"),
@@ -42,7 +43,7 @@ class Photo:
         """From linear Rec.709 values of any size, such as a render. Alpha is premultiplied."""
         values = _as_image(array).astype(np.float32)
         hdr.repair(values)
-        return _photo(Pixels(decoding.as_colour(values)), "the array")
+        return _photo(Pixels(as_color(values)), "the array")
 
     @functools.cached_property
     def rgba(self) -> np.ndarray:
@@ -87,7 +88,7 @@ def read_photo(source: str | os.PathLike | Image.Image | Photo | Any) -> Photo:
         return _photo(decoding.decode(Path(source), MAX_PIXELS, ENOUGH_SIDE), str(Path(source)))
     if isinstance(source, Image.Image) and source.mode != "F":
         return _photo(decoding.from_pillow(source), "the image")
-    return _photo(Pixels(decoding.as_colour(_srgb_integers(_as_image(source)))), "the array")
+    return _photo(Pixels(as_color(_srgb_integers(_as_image(source)))), "the array")
 
 
 def check_photo(path: Path) -> None:

@@ -37,9 +37,9 @@ def texel_means(linear, fov, pitch, roll, height):
     return sums / np.maximum(counts, 1)[..., None], counts > 0
 
 
-def test_the_map_matches_the_photo_within_two_percent(model):
-    noise = gaussian_filter(np.random.default_rng(0).normal(size=(900, 1200, 3)), (8, 8, 0))
-    photo = np.clip(130 + 30 * noise / noise.std(), 20, 240).astype(np.uint8)
+def test_the_map_matches_a_busy_photo_within_two_percent(model):
+    noise = gaussian_filter(np.random.default_rng(0).normal(size=(1500, 2000, 3)), (1, 1, 0))
+    photo = np.clip(130 + 20 * noise / noise.std(), 20, 240).astype(np.uint8)
     result = model.estimate(photo, fov_deg=70, pitch_deg=-20, roll_deg=10)
     expected, seen = texel_means(np.asarray(linear_from_srgb(photo / 255)), 70, -20, 10, 512)
     assert result.envmap.shape == (512, 1024, 3) and result.envmap.dtype == np.float32

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.geometry.srgb import linear_from_srgb
+from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
 from everlight_jax.io import decoding
 from everlight_jax.io.photos import Photo, read_photo
 from tests.io import images
@@ -79,6 +79,16 @@ def test_colours_are_converted_through_the_profile(tmp_path, suffix, primaries, 
         photo = saved(path, eight_bit, icc_profile=profile, quality=-1, chroma=444)
     assert_close(photo, LINEAR, 0.003)
     assert np.abs(np.asarray(linear_from_srgb(encoded)) - LINEAR).mean() > 0.008
+
+
+def test_a_heic_that_names_its_colours_by_code_is_converted_or_refused(tmp_path):
+    encoded = np.rint(srgb_from_linear(LINEAR @ np.transpose(P3_FROM_709)) * 255).astype(np.uint8)
+    codes = {"color_primaries": 12, "matrix_coefficients": 6, "full_range_flag": 1}
+    options = {"quality": -1, "chroma": 444, "save_nclx_profile": True, **codes}
+    photo = saved(tmp_path / "a.heic", np.asarray(encoded), transfer_characteristics=13, **options)
+    assert_close(photo, LINEAR, 0.003)
+    with pytest.raises(EverLightError, match="a.heic: is HDR in the PQ"):
+        saved(tmp_path / "a.heic", transfer_characteristics=16, **options)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
