@@ -1,0 +1,1 @@
+"""The PyTorch baseline. It takes our parameters and imports nothing of the package."""

@@ -1,0 +1,67 @@
+"""The shipped model, from a photo to its lights and its 1024×512 maps."""
+
+import itertools
+
+import jax
+import numpy as np
+
+import everlight_jax
+from benchmarks.inputs import photo
+from benchmarks.timing import Figure, Measure, Options, median_seconds
+from everlight_jax.inference import pipeline
+from everlight_jax.inference.options import Options as PhotoOptions
+from everlight_jax.inference.subject import Subject
+from everlight_jax.io.weights import load_weights
+
+ROWS, COLUMNS = 480, 640
+
+
+def pure(options: Options, size: int) -> Measure:
+    """`pipeline.estimate`, with its inputs and outputs on the device and the camera unknown."""
+    size = min(size, 2) if options.tiny else size
+    networks, params = pipeline.prepare(load_weights(options.weights))
+    each = [Subject.read(photo(ROWS, COLUMNS, n)).inputs(PhotoOptions()) for n in range(size)]
+    batch = jax.tree.map(lambda *fields: np.stack(fields).astype(np.float32), *each)
+    arguments = jax.device_put((params, batch, np.arange(size, dtype=np.uint32)))
+    estimate = jax.jit(lambda *arguments: pipeline.estimate(networks, *arguments))
+    jax.block_until_ready(estimate(*arguments))
+
+    def measure() -> list[Figure]:
+        seconds = median_seconds(
+            lambda: estimate(*arguments), options.seconds, jax.block_until_ready
+        )
+        value = (seconds * 1e3, "ms") if size == 1 else (size / seconds, "photos/s")
+        return [Figure(f"Photo to lights and maps on the device, batch {size}", *value)]
+
+    return measure
+
+
+def single(options: Options) -> Measure:
+    """NumPy in and out."""
+    model, array = everlight_jax.load(options.weights, options.device), photo(ROWS, COLUMNS)
+    result, azimuths = model.estimate(array), itertools.cycle(range(-170, 170, 7))
+
+    def edit() -> np.ndarray:
+        return result.with_lights(result.lights.move(0, azimuth_deg=next(azimuths))).envmap
+
+    edit()
+    calls = {
+        f"`model.estimate`, a {COLUMNS}×{ROWS} array": lambda: model.estimate(array).envmap,
+        "An edit through Python": edit,
+    }
+    return lambda: [
+        Figure(title, median_seconds(call, options.seconds / 2) * 1e3, "ms")
+        for title, call in calls.items()
+    ]
+
+
+def batched(options: Options) -> Measure:
+    model = everlight_jax.load(options.weights, options.device)
+    arrays = [photo(ROWS, COLUMNS, n) for n in range(2 if options.tiny else 64)]
+
+    def run() -> list[np.ndarray]:
+        return [result.envmap for result in model.estimate_batch(arrays)]
+
+    run()
+    title = f"`model.estimate_batch`, {len(arrays)} arrays of {COLUMNS}×{ROWS}"
+    return lambda: [Figure(title, len(arrays) / median_seconds(run, options.seconds), "photos/s")]
