@@ -99,7 +99,10 @@ def _named_list(text: str) -> tuple[str, Path]:
 
 
 def _report(index: "Index", folder: Path) -> None:
+    places = {name: {item.location for item in items} for name, items in index.splits.items()}
+    shared = places.get("train", set()) & (places.get("val", set()) | places.get("test", set()))
     notes = [
+        [f"labelled both for training and as held out: location {name}" for name in sorted(shared)],
         [f"skipped: {message}" for message in index.skipped],
         [f"near-duplicates: {first} and {second}" for first, second in index.duplicates],
         [f"not trained on, as it repeats a held-out one: {name}" for name in index.withheld],
@@ -110,9 +113,9 @@ def _report(index: "Index", folder: Path) -> None:
         if len(lines) > MOST_LINES:
             typer.echo(f"and {len(lines) - MOST_LINES} more, listed in index.json", err=True)
     for name, items in index.splits.items():
-        locations, lifted = {item.location for item in items}, sum(item.lifted for item in items)
+        lifted = sum(item.lifted for item in items)
         typer.echo(
-            f"{name}: {len(items)} panoramas from {len(locations)} locations"
+            f"{name}: {len(items)} panoramas from {len(places[name])} locations"
             + (f", {lifted} lifted from LDR" if lifted else "")
         )
     typer.echo(f"Wrote {folder}")

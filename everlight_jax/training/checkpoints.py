@@ -3,7 +3,7 @@
 import fcntl
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +44,17 @@ class Checkpoints:
     def save(self, step: int, run: Run) -> None:
         """Returns once the arrays are off the devices, and writes in the background."""
         metadata = {"version": VERSION, "identity": self._identity}
-        self._store.save_async(step, _by_name(run), force=True, custom_metadata=metadata)
+        with self._writing():
+            self._store.save_async(step, _by_name(run), force=True, custom_metadata=metadata)
         self.latest = step
 
+    def wait(self) -> None:
+        with self._writing():
+            self._store.wait()
+
     def close(self) -> None:
-        self._store.wait()
-        self._store.close()
+        with self._writing():
+            self._store.close()
 
     def _check(self, metadata: Any) -> None:
         if metadata["version"] > VERSION:
@@ -69,17 +74,12 @@ class Checkpoints:
                 "Repeat that run's options, or choose another --workdir."
             )
 
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except EverLightError:
-            raise
-        except Exception as error:  # Orbax and TensorStore raise bare exceptions too.
-            raise EverLightError(
-                f"{self._folder / str(self.latest)}: cannot be restored ({str(error)[:200]}). "
-                "Delete it to resume from the checkpoint before."
-            ) from error
+    def _reading(self) -> AbstractContextManager[None]:
+        remedy = "Delete it to resume from the checkpoint before."
+        return _explained(f"{self._folder / str(self.latest)}: cannot be restored", remedy)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return _explained(f"{self._folder}: cannot be written", "Check the free space.")
 
 
 class WeightsWriter:
@@ -92,12 +92,12 @@ class WeightsWriter:
         self._pending: Future[None] | None = None
 
     def write(self, params: Any) -> None:
-        self._wait()
+        self.wait()
         self._pending = self._pool.submit(self._write, params)
 
     def close(self) -> None:
         self._pool.shutdown()
-        self._wait()
+        self.wait()
 
     def _write(self, params: Any) -> None:
         # Another stage may be training in the same workdir.
@@ -110,7 +110,7 @@ class WeightsWriter:
     def _others(self) -> dict[str, StageWeights]:
         return load_weights(self.path).stages if self.path.exists() else {}
 
-    def _wait(self) -> None:
+    def wait(self) -> None:
         if self._pending:
             self._pending.result()
 
@@ -127,6 +127,16 @@ def sole_writer(folder: Path) -> Iterator[None]:
                 f"{folder}: another run is training here. Stop it, or choose another --workdir."
             ) from error
         yield
+
+
+@contextmanager
+def _explained(failure: str, remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except EverLightError:
+        raise
+    except Exception as error:  # Orbax and TensorStore raise bare exceptions too.
+        raise EverLightError(f"{failure} ({str(error)[:200]}). {remedy}") from error
 
 
 def _by_name(run: Run) -> dict[str, Any]:

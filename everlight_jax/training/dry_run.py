@@ -1,6 +1,7 @@
 """What a training step would cost, found by compiling it. No data is read and nothing is run."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,12 @@ from ml_collections import ConfigDict
 from everlight_jax.training.programs import STEP, Programs
 from everlight_jax.training.sharding import Layout
 from everlight_jax.training.stage import Stage
+
+# An instruction that moves data between devices, and an array in its result, such as f32[3,512].
+COLLECTIVE = re.compile(
+    r" = (.+?) (?:all-reduce|all-gather|reduce-scatter|all-to-all|collective-permute)(?:-done)?\("
+)
+ARRAY = re.compile(r"[a-z]+(\d*)\[([\d,]*)\]")
 
 
 def dry_run(
@@ -38,12 +45,22 @@ def dry_run(
         size += memory.temp_size_in_bytes - memory.alias_size_in_bytes
         name = "Step" if every == STEP else f"Extra step, every {every}"
         table[f"{name}, on a device"] = (
-            f"{cost['flops'] / 1e9:,.2f} GFLOP, {size / 1e6:,.1f} MB of memory"
+            f"{cost['flops'] / 1e9:,.2f} GFLOP, {size / 1e6:,.1f} MB of memory, "
+            f"{_exchanged(compiled.as_text() or '') / 1e6:,.1f} MB exchanged"
         )
     if platform and platform != devices[0].platform:
         programs.steps("cuda" if platform == "gpu" else platform)
         table[f"Lowers for {platform}"] = f"yes; the costs above are for {devices[0].platform}"
     return table
+
+
+def _exchanged(program: str) -> int:
+    """The bytes that come out of a compiled program's collectives: mostly summed gradients."""
+    return sum(
+        int(bits or 8) // 8 * math.prod(map(int, filter(None, shape.split(","))))
+        for result in COLLECTIVE.findall(program)
+        for bits, shape in ARRAY.findall(result)
+    )
 
 
 def _count(tree: Any) -> int:

@@ -4,9 +4,9 @@ import itertools
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -52,7 +52,7 @@ def train(
     """
     started = time.monotonic() if started is None else started
     layout = Layout(devices, config.batch_size, config.shard_state)
-    with ExitStack() as stack:
+    with _memory_explained(layout), ExitStack() as stack:
         trainer = _Trainer(name, stage, config, layout, stack)
         run = trainer.prepare(data, workdir.absolute(), initial)
         say(f"Ready after {time.monotonic() - started:.0f} s")
@@ -154,6 +154,9 @@ class _Trainer:
                 save_due = False
             if is_last:
                 break
+        # While signals are still caught, so that a second SIGTERM does not cut the saving short.
+        self.checkpoints.wait()
+        self.weights.wait()
         return Outcome(step, self.weights.path, reason if reason > OUT_OF_TIME else None)
 
     def _begin(self, run: Run, tuned: Any) -> Run:
@@ -199,6 +202,19 @@ class _Trainer:
         params = self.layout.to_host(run.state["ema"])
         if jax.process_index() == 0:
             self.weights.write(params)
+
+
+@contextmanager
+def _memory_explained(layout: Layout) -> Iterator[None]:
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise EverLightError(
+            f"{layout.mesh.local_devices[0].device_kind}: out of memory ({str(error)[:200]}). "
+            "Lower batch_size or device_data_gb, or use more devices with shard_state=true."
+        ) from error
 
 
 def _origin(weights: Weights) -> str:

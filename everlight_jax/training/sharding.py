@@ -36,6 +36,8 @@ class Cluster:
             options["cluster_detection_method"] = "deactivate"
             if host in ("localhost", "127.0.0.1"):  # JAX would listen on every interface.
                 options["coordinator_bind_address"] = self.coordinator
+        # It would swallow SIGTERM, which the training loop handles itself.
+        jax.config.update("jax_enable_preemption_service", False)
         try:
             jax.distributed.initialize(*given, **options)
         except ValueError as error:

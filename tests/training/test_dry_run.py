@@ -12,16 +12,26 @@ from everlight_jax.training.stages import make_stage
 from tests.training import toy
 
 
-def test_a_dry_run_counts_what_a_device_of_an_absent_pod_holds():
+@pytest.mark.parametrize("sharded", [False, True])
+def test_a_dry_run_counts_what_a_device_of_an_absent_pod_holds(sharded):
     command = [sys.executable, toy.__file__, "train", "generator", "--config", toy.__file__]
-    command += ["--dry-run", "--devices=8", "--set=shard_state=true", "--set=model.width=4096"]
+    command += [
+        "--dry-run",
+        "--devices=8",
+        f"--set=shard_state={sharded}",
+        "--set=model.width=4096",
+    ]
     printed = subprocess.run([*command, "--platform=tpu"], capture_output=True, text=True).stdout
     table = dict(re.findall(r"(.+?): +(.+)", printed))
     parameters = 96 * 4096 + 4096 + 1
     assert table["Parameters"] == f"{parameters:,}"
     # Parameters, their average and Adam's two moments, as float32 on eight devices.
-    assert table["State on a device"] == f"{4 * 4 * parameters / 8 / 1e6:.1f} MB"
-    assert re.fullmatch(r"[\d.]+ GFLOP, [\d.]+ MB of memory", table["Step, on a device"])
+    state = round(4 * 4 * parameters / (8 if sharded else 1) / 1e6, 1)
+    assert table["State on a device"] == f"{state} MB"
+    pattern = r"[\d.]+ GFLOP, ([\d.]+) MB of memory, ([\d.]+) MB exchanged"
+    memory, exchanged = map(float, re.fullmatch(pattern, table["Step, on a device"]).groups())
+    assert memory >= state
+    assert sharded or exchanged == round(4 * parameters / 1e6, 1)  # The gradients.
     assert "Extra step, every 3, on a device" in table
     assert table["Lowers for tpu"].startswith("yes")
 

@@ -2,6 +2,7 @@ import json
 import shutil
 import time
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,6 +12,7 @@ from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io.weights import load_weights
 from everlight_jax.training import checkpoints
 from tests.data.folders import ROWS, build, write_folder
+from tests.training import toy
 from tests.training.runs import checkpoint, lines, losses, run_here, saved_steps
 
 
@@ -114,6 +116,12 @@ def test_fine_tuning_starts_from_the_weights(dataset, finished, tmp_path):
     assert 0 < np.abs(checkpoint(tmp_path)["state.params.first"] - start).max() <= 0.0101
     with pytest.raises(UsageError, match="--init was"):
         run_here(dataset, tmp_path, "seed=5")
+
+
+def test_running_out_of_memory_is_explained(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(toy.ToyStage, "frozen", lambda self: jnp.zeros((2**30, 2**28)))
+    with pytest.raises(EverLightError, match="out of memory.*batch_size"):
+        run_here(dataset, tmp_path)
 
 
 def test_steps_that_are_not_finite_are_skipped_and_counted(dataset, tmp_path):
