@@ -13,6 +13,7 @@ from everlight_jax.geometry.sphere import EXACT, flux
 from everlight_jax.lights.gaussians import Lights, render_lights
 
 BORDER_HEIGHT = 128  # The texture meets the photo's colours at this resolution.
+RELAXATIONS = 8
 MATCH_HEIGHT = 32
 GAIN_HEIGHT = 8  # The gain that matches the ambient light is this smooth.
 MATCH_EXPONENT = 3
@@ -40,7 +41,7 @@ def finish_texture(
     border_gain, nearness = extended[..., :3], extended[..., 3:]
 
     outside = jnp.maximum(1 - coverage, 0)
-    freedom = 1 - nearness**2
+    freedom = 1 - nearness
     current = resize_map(small * jnp.exp(border_gain) * outside, MATCH_HEIGHT)
     target = resize_map(ambient, MATCH_HEIGHT) * resize_map(outside, MATCH_HEIGHT)
     match_gain = _match(current, target, resize_map(freedom, MATCH_HEIGHT), floor)
@@ -67,7 +68,15 @@ def _extend(values: Array, weight: Array) -> Array:
         return values * weight
     coarse_weight = resize_map(weight, height // 2)
     coarse = resize_map(values * weight, height // 2) / jnp.maximum(coarse_weight, 1e-6)
-    return trust * values + (1 - trust) * upsample_map(_extend(coarse, coarse_weight), height)
+
+    def relax(_: int, field: Array) -> Array:
+        """A step towards the smoothest field that holds the known values."""
+        tall = jnp.concatenate([field[:1], field, field[-1:]])
+        around = tall[:-2] + tall[2:] + jnp.roll(field, 1, axis=1) + jnp.roll(field, -1, axis=1)
+        return trust * values + (1 - trust) * (field + around) / 5
+
+    start = upsample_map(_extend(coarse, coarse_weight), height)
+    return jax.lax.fori_loop(0, RELAXATIONS, relax, start)
 
 
 def _match(current: Array, target: Array, freedom: Array, floor: Array) -> Array:

@@ -1,0 +1,50 @@
+import jax
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from scipy.integrate import quad
+
+from everlight_jax.geometry.sphere import direction_from_angles, flux
+from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.lights.glow import add_glow, remove_glow
+from tests.scenes import synthetic_panorama, texel_directions
+
+render = jax.jit(render_lights, static_argnums=1)
+
+
+def light(azimuth, elevation, sigma, peak=1.0):
+    direction = direction_from_angles(azimuth, elevation)[None]
+    return Lights(direction, np.float32([sigma]), np.full((1, 3), peak, np.float32))
+
+
+@given(st.floats(-180, 180), st.floats(-90, 90), st.floats(0.002, 1), st.sampled_from([16, 128]))
+@example(180, 0, 0.004, 128)
+@example(0, 90, 0.004, 128)
+def test_a_light_keeps_its_flux_anywhere_at_any_size(azimuth, elevation, sigma, height):
+    def ring(angle):
+        return 2 * np.pi * np.sin(angle) * np.exp((np.cos(angle) - 1) / sigma**2)
+
+    expected = 2e5 * quad(ring, 0, min(np.pi, 12 * sigma))[0]
+    rendered = render(light(azimuth, elevation, sigma, 2e5), height)
+    np.testing.assert_allclose(flux(rendered), expected, rtol=1e-3)
+
+
+def test_a_wide_light_is_equation_3():
+    lights = light(40.0, 20.0, 0.3, 5.0)
+    expected = 5 * np.exp((texel_directions(64) @ np.asarray(lights.direction[0]) - 1) / 0.09)
+    np.testing.assert_allclose(render(lights, 64)[..., 1], expected, rtol=2e-3, atol=1e-6)
+
+
+def test_glow_brightens_the_sky_by_the_light_and_adds_no_flux():
+    ambient, sun = np.ones((16, 32, 3), np.float32), light(90.0, 30.0, 0.01, 5e4)
+    glowing = np.asarray(jax.jit(add_glow)(ambient, sun))
+    assert glowing[5, 24, 0] > 3 * glowing[5, 8, 0]
+    np.testing.assert_array_equal(glowing[8:], 1)
+    assert flux(glowing)[0] == pytest.approx(4 * np.pi, rel=1e-4)
+
+
+def test_removing_the_glow_undoes_it():
+    ambient, sun = synthetic_panorama(16, sunny=False), light(90.0, 30.0, 0.01, 5e4)
+    restored = jax.jit(lambda: remove_glow(add_glow(ambient, sun), sun))()
+    np.testing.assert_allclose(restored, ambient, rtol=1e-3)
