@@ -42,9 +42,9 @@ class Subject(NamedTuple):
 
     def inputs(self, options: Options) -> Inputs:
         angles = options.fov_deg or self.photo.fov_deg, options.pitch_deg, options.roll_deg
-        known = (math.nan if angle is None else angle for angle in angles)
+        fov, pitch, roll = (math.nan if angle is None else angle for angle in angles)
         square: Any = self.square
-        return Inputs(square, Camera(*known, self.photo.aspect))
+        return Inputs(square, Camera(fov, pitch, roll, self.photo.aspect))
 
     def camera_source(self, options: Options, estimates_camera: bool) -> dict[str, str]:
         """Where each angle of `inputs` comes from."""

@@ -173,7 +173,7 @@ def _average_rows(values: np.ndarray, count: int) -> np.ndarray:
     taps = starts[:, None] + np.arange((ends - starts).max())
     overlaps = np.minimum(edges[1:, None], taps + 1) - np.maximum(edges[:-1, None], taps)
     weights = (overlaps * count / len(values)).astype(np.float32)
-    result = np.empty((count, *values.shape[1:]), np.float32)
+    result: Any = np.empty((count, *values.shape[1:]), np.float32)
     for row, start, end, weight in zip(result, starts, ends, weights, strict=True):
         np.einsum("k,kwc->wc", weight[: end - start], linearize(values[start:end]), out=row)
     return result
