@@ -15,7 +15,7 @@ from everlight_jax.geometry.sphere import (
     solid_angles,
 )
 from everlight_jax.lights.fit import FitSettings, fit_lights
-from everlight_jax.lights.gaussians import Lights, lobes
+from everlight_jax.lights.gaussians import Lights, lobes, render_lights
 from everlight_jax.models.encoding import CLIPPED, white_point
 from everlight_jax.models.predictor import Lighting
 
@@ -46,9 +46,8 @@ def place_lights(
 
     strengths = luminance(lights.flux)
     is_faint = (strengths < FAINT * (strengths.sum() + luminance(flux(ambient))))[:, None]
-    ambient += _render_wide(
-        Lights(lights.direction, lights.sigma, lights.color * is_faint), ambient
-    )
+    faint = Lights.from_flux(lights.direction, 2 * lights.sigma, lights.flux * is_faint)
+    ambient += render_lights(faint, len(ambient))
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
     return _keep_off_photo(lights, color, shown).brightest_first(), ambient
 
@@ -77,11 +76,6 @@ def _sun(lighting: Lighting, level: Array, shown: Array) -> Lights:
     strength = level * jnp.exp(lighting.sun_flux) * (lighting.sun_presence > 0)
     sigma = jnp.minimum(jnp.exp(lighting.sun_sigma), WIDEST_SUN)
     return Lights.from_flux(direction[None], sigma[None], strength[None])
-
-
-def _render_wide(lights: Lights, like: Array) -> Array:
-    shapes = lobes(lights.direction, 2 * lights.sigma, len(like))
-    return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=EXACT)
 
 
 def _keep_off_photo(lights: Lights, color: Array, shown: Array) -> Lights:

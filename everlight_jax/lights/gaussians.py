@@ -10,11 +10,13 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
 
-from everlight_jax.geometry.sphere import directions, luminance, normalize, solid_angles
+from everlight_jax.geometry.sphere import EXACT, directions, luminance, normalize, solid_angles
 from everlight_jax.lights import edits
 
 # The narrowest lobe that a map holds, in texels: below this its centroid snaps to the grid.
 NARROWEST_LOBE = 0.5
+# Past this many texels in all their maps, lights are drawn one by one to bound the memory.
+TEXELS_AT_ONCE = 2**25
 
 
 def lobe_solid_angle(sigma: ArrayLike) -> Array:
@@ -72,5 +74,12 @@ def lobes(direction: Float[Array, "K 3"], sigma: Float[Array, " K"], height: int
 
 def render_lights(lights: Lights, height: int) -> Float[Array, "H W 3"]:
     """The map of one set of lights. Each keeps its flux at any resolution."""
-    shapes = lobes(lights.direction, lights.sigma, height)
-    return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=jax.lax.Precision.HIGHEST)
+    if len(lights) * 2 * height**2 <= TEXELS_AT_ONCE:
+        shapes = lobes(lights.direction, lights.sigma, height)
+        return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=EXACT)
+
+    def add(envmap: Array, light: Lights) -> tuple[Array, None]:
+        shape = lobes(light.direction[None], light.sigma[None], height)[0]
+        return envmap + shape[..., None] * light.flux, None
+
+    return jax.lax.scan(add, jnp.zeros((height, 2 * height, 3)), lights)[0]

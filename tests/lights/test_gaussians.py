@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from scipy.integrate import quad
 
 from everlight_jax.geometry.sphere import direction_from_angles, flux
+from everlight_jax.lights import gaussians
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.lights.glow import add_glow, remove_glow
 from tests.scenes import synthetic_panorama, texel_directions
@@ -34,6 +35,13 @@ def test_a_wide_light_is_equation_3():
     lights = light(40.0, 20.0, 0.3, 5.0)
     expected = 5 * np.exp((texel_directions(64) @ np.asarray(lights.direction[0]) - 1) / 0.09)
     np.testing.assert_allclose(render(lights, 64)[..., 1], expected, rtol=2e-3, atol=1e-6)
+
+
+def test_lights_drawn_one_by_one_give_the_same_map(monkeypatch):
+    lights = jax.tree.map(lambda *each: np.concatenate(each), light(40, 20, 0.3), light(0, 5, 0.01))
+    expected = render(lights, 16)
+    monkeypatch.setattr(gaussians, "TEXELS_AT_ONCE", 0)
+    np.testing.assert_allclose(render_lights(lights, 16), expected, rtol=1e-4, atol=1e-9)
 
 
 def test_glow_brightens_the_sky_by_the_light_and_adds_no_flux():
