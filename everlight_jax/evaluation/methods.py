@@ -30,9 +30,9 @@ class ModelMethod:
 
     def __call__(self, crop: Crop) -> Estimate:
         camera = crop.camera
-        angles = (None, None, None) if camera is None else [float(each) for each in camera[:3]]
+        fov, pitch, roll = (None, None, None) if camera is None else map(float, camera[:3])
         with self._turns:
-            result = self.model.estimate(crop.image, *angles)
+            result = self.model.estimate(crop.image, fov, pitch, roll)
             return Estimate(result.envmap, result.camera)
 
     def record(self) -> dict[str, Any]:

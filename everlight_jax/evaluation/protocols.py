@@ -29,7 +29,7 @@ class Protocol:
     max_roll_deg: float = 0.0
     portraits: bool = False  # Whether every second crop is upright.
     # The crop's median luminance, or the panorama's 99th percentile, is exposed to `level`.
-    metering: Literal["crop median", "panorama 99th percentile"] = "crop median"
+    metering: Literal["linear crop median", "panorama 99th percentile"] = "linear crop median"
     level: float = 0.18
     encoding: Literal["sRGB", "gamma 2.4"] = "sRGB"
     camera_given: bool = True

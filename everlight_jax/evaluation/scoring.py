@@ -75,13 +75,13 @@ def _checked(envmap: ArrayLike, method: str, crop: Crop) -> Array:
         raise EverLightError(
             f"{crop.name}: {method} gave a map of shape {list(shape)}. Give one of [H, 2H, 3]."
         )
-    envmap, sound = _clamp(envmap)
+    clamped, sound = _clamp(envmap)
     if not sound:
         raise EverLightError(
             f"{crop.name}: {method} gave a map with NaN or values over {MAX_RADIANCE:g}. "
             "Give finite radiance in the photo's units."
         )
-    return envmap
+    return clamped
 
 
 @jax.jit

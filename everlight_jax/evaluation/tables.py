@@ -35,13 +35,12 @@ class Section(NamedTuple):
 def sections(results: dict[str, Any]) -> Iterator[Section]:
     for name, found in results["protocols"].items():
         protocol = PROTOCOLS[name]
-        tables = [_table(*group, protocol.metrics) for group in found["groups"].items()]
+        tables = [_table(label, each, protocol.metrics) for label, each in found["groups"].items()]
         yield Section(name, protocol.summary, tables)
     if "realism" in results:
-        groups = results["realism"]["groups"].items()
-        yield Section(
-            "realism", REALISM_SUMMARY, [_table(*each, REALISM_METRICS) for each in groups]
-        )
+        groups = results["realism"]["groups"]
+        tables = [_table(label, each, REALISM_METRICS) for label, each in groups.items()]
+        yield Section("realism", REALISM_SUMMARY, tables)
 
 
 def markdown(results: dict[str, Any]) -> str:

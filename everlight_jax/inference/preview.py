@@ -89,16 +89,17 @@ def _shrink_photo(photo: np.ndarray) -> Image.Image:
     return Image.fromarray(sparse).resize(size, Image.Resampling.HAMMING)
 
 
-def _angles(lights: Lights) -> tuple[np.ndarray, np.ndarray]:
+def _angles(lights: Lights) -> tuple[list[float], list[float]]:
     """`angles_from_direction` on the host, where a new count of lights costs no compilation."""
     x, y, z = np.asarray(lights.direction).T
-    return np.degrees(np.arctan2(x, -z)), np.degrees(np.arctan2(y, np.hypot(x, z)))
+    azimuth, elevation = np.degrees([np.arctan2(x, -z), np.arctan2(y, np.hypot(x, z))]).tolist()
+    return azimuth, elevation
 
 
 def _mark_lights(panel: Image.Image, lights: Lights, lit: np.ndarray) -> None:
     """A ring around each light with its number beside it; the first lights are drawn on top."""
     azimuth, elevation = _angles(lights)
-    for index in lit[::-1]:
+    for index in lit[::-1].tolist():
         x, y = (
             (azimuth[index] / 360 + 0.5) * panel.width,
             (0.5 - elevation[index] / 180) * panel.height,
@@ -109,7 +110,7 @@ def _mark_lights(panel: Image.Image, lights: Lights, lit: np.ndarray) -> None:
         offset = 0.71 * (radius + _BADGE / 2 - 2)
         across = x + offset if x + offset < panel.width - _BADGE / 2 else x - offset
         down = y - offset if y - offset > _BADGE / 2 else y + offset
-        _stamp(panel, _badge(int(index)), across, down)
+        _stamp(panel, _badge(index), across, down)
 
 
 def _list_lights(page: Image.Image, lights: Lights, lit: np.ndarray, left: int, top: int) -> None:

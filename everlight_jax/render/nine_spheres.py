@@ -58,7 +58,7 @@ def render_nine_spheres(transport: Transport, sources: Sources) -> Float[Array, 
             functools.partial(lambert, transport.normal),
         )
 
-    batch, samples = len(sources.count), transport.corner.shape[1]
+    batch, samples = len(sources.used), transport.corner.shape[1]
     sharp = jax.lax.map(shade, sources).transpose(1, 0, 2).reshape(-1, 3 * batch)
     cells = sources.cells[:, :OPEN_ROWS].transpose(1, 2, 0, 3).reshape(-1, 3 * batch)
     nodes = jnp.matmul(transport.soft, cells, precision=EXACT)
@@ -167,19 +167,18 @@ def precompute_transport() -> Transport:
     patch = np.where(patches[0][1] > 0, patch, np.clip(gaps, 1e-4, patch))
     # A box has the deviation 0.29 of its width, less across a slanted shadow.
     footprint = 0.25 * np.concatenate([np.full(len(which), pixel), patch])
-    return jax.device_put(
-        Transport(
-            soft=soft,
-            bounce=bounce,
-            point=np.hstack([point, patches[0]]),
-            normal=np.hstack([normal, patches[1]]),
-            footprint=footprint,
-            corner=corner.reshape(4, -1),
-            weight=weight,
-            coverage=coverage,
-            sphere_sample=SIZE * SIZE - 1 + np.cumsum(coverage > 0),
-        )
-    )
+    fields = {
+        "soft": soft,
+        "bounce": bounce,
+        "point": np.hstack([point, patches[0]]),
+        "normal": np.hstack([normal, patches[1]]),
+        "footprint": footprint,
+        "corner": corner.reshape(4, -1),
+        "weight": weight,
+        "coverage": coverage,
+        "sphere_sample": SIZE * SIZE - 1 + np.cumsum(coverage > 0),
+    }
+    return Transport(**jax.device_put(fields))
 
 
 def _pixel_samples() -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -212,9 +211,8 @@ def _solve(point: Array, normal: Array) -> tuple[Array, Array]:
     """`Transport.soft` and `.bounce`, from the nodes followed by the patches."""
     patches = _PATCHES.nodes()[0].shape[1]
     direct = _direct_light(point, normal)
-    factors = jax.lax.map(
-        lambda node: _form_factors(*node, patches), (point.T, normal.T, jnp.arange(point.shape[1]))
-    )
+    nodes = point.T, normal.T, jnp.arange(point.shape[1])
+    factors = jax.lax.map(lambda node: _form_factors(patches, *node), nodes)
     with jax.default_matmul_precision("highest"):
         # Radiance L on the patches satisfies L = direct + F L.
         bounce = factors[:-patches] @ jnp.linalg.inv(jnp.eye(patches) - factors[-patches:])
@@ -235,7 +233,7 @@ def _direct_light(point: Array, normal: Array) -> Float[Array, "points cells"]:
     return lambert(normal, direction) * above_edge * unshadowed
 
 
-def _form_factors(point: Array, normal: Array, number: Array, patches: int) -> Array:
+def _form_factors(patches: int, point: Array, normal: Array, number: Array) -> Array:
     """The share of a node's cosine-weighted view that each patch fills."""
     # Points spread evenly over a sphere that touches the surface are cosine-distributed rays.
     # Each node twists the spiral, so that neighbours do not share one error.

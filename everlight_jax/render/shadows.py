@@ -66,10 +66,10 @@ def sharp_light(
     def shade_all() -> Array:
         # Adding up colour in the loop would make XLA work each shadow out once for each channel.
         lit = jnp.zeros((len(sources.flux), *point.shape[1:]))
-        lit = jax.lax.fori_loop(0, sources.count, shade, lit)
+        lit = jax.lax.fori_loop(0, sources.used, shade, lit)
         return jnp.moveaxis(jnp.tensordot(sources.flux.T, lit, 1, precision=EXACT), 0, -1)
 
-    return jax.lax.cond(sources.count > 0, shade_all, lambda: jnp.zeros((*point.shape[1:], 3)))
+    return jax.lax.cond(sources.used > 0, shade_all, lambda: jnp.zeros((*point.shape[1:], 3)))
 
 
 def lambert(normal: Array, direction: Array) -> Array:

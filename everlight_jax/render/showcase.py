@@ -4,6 +4,8 @@ The camera is orthographic and faces the photo's heading, so shadows fall as the
 The scene is for looking at: it has one bounce, off the floor, and no score depends on it.
 """
 
+import functools
+
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
@@ -120,8 +122,9 @@ def _rough_spheres(sources: Sources, soft_floor: Array, normal: Array) -> tuple[
         soft = ball.shade_ball(ball.ball_transport(material, CELL_ROWS), light, BALL)
         return soft + sharp
 
-    diffuse = shade(0, lambda normal, _, to: DIFFUSE_COLOR * lambert(normal, to))
-    return diffuse, shade(1, lambda *axes: GLOSSY_COLOR * ball.microfacet(*axes, GLOSSY_ALPHA))
+    diffuse = shade(0, lambda normal, _, to: lambert(normal, to))
+    glossy = shade(1, functools.partial(ball.microfacet, alpha=GLOSSY_ALPHA))
+    return DIFFUSE_COLOR * diffuse, GLOSSY_COLOR * glossy
 
 
 def _mirror(envmap: Array, sources: Sources, soft_floor: Array, normal: Array) -> Array:

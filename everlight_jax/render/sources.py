@@ -25,7 +25,7 @@ class Sources(NamedTuple):
     direction: Float[Array, "*b K 3"]
     spread: Float[Array, "*b K"]  # The standard deviation along one axis, in radians.
     flux: Float[Array, "*b K 3"]
-    count: Int[Array, "*b"]  # Slots from this one on are empty.
+    used: Int[Array, "*b"]  # Slots from this one on are empty.
 
 
 def split_sources(envmap: Float[Array, "H W 3"], slots: int = 16) -> Sources:
@@ -54,7 +54,7 @@ def split_sources(envmap: Float[Array, "H W 3"], slots: int = 16) -> Sources:
         direction=direction.reshape(-1, 3)[index],
         spread=spread.ravel()[index],
         flux=flux,
-        count=sharp.sum(),
+        used=sharp.sum(),
     )
 
 

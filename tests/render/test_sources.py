@@ -13,16 +13,16 @@ split = jax.jit(split_sources)
 def test_splitting_keeps_the_flux(height):
     envmap = synthetic_panorama(height)
     sources = split(envmap)
-    assert sources.count > 0
+    assert sources.used > 0
     total = np.sum(sources.cells, axis=(0, 1)) + np.sum(sources.flux, axis=0)
     np.testing.assert_allclose(total, flux(envmap), rtol=1e-4)
 
 
 def test_a_one_texel_sun_keeps_its_direction_and_an_even_sky_has_none():
     envmap = np.ones((512, 1024, 3), np.float32)
-    assert split(envmap).count == 0
+    assert split(envmap).used == 0
     envmap[130, 707] = 1e7
     sources = split(envmap)
-    assert sources.count == 1
+    assert sources.used == 1
     np.testing.assert_allclose(sources.direction[0], texel_directions(512)[130, 707], atol=1e-4)
     assert sources.spread[0] < np.pi / 512
