@@ -26,12 +26,20 @@ ROWS: dict[str, tuple] = {
     "api-batch/jax": ("inference", "batched"),
     "paper-generator/jax": ("stages", "share_of_eight", "generator"),
     "paper-predictor/jax": ("stages", "share_of_eight", "predictor"),
+    "help/jax": ("commands", "usage"),
+    **{
+        f"cli-{name}/jax": ("commands", name)
+        for name in ("estimate", "fit", "dataset", "evaluate", "export")
+    },
+    "editor/jax": ("editor", "requests"),
+    "start-generator/jax": ("commands", "training_start", "generator"),
+    "start-predictor/jax": ("commands", "training_start", "predictor"),
 }
 DEFAULTS = {
     "gpu": ("train/*", "forward*", "fit/*", "estimate*", "api*", "paper-*"),
     "cpu": (
         *("agreement/jax", "train/jax", "train/eager", "forward1/jax", "forward1/eager"),
-        *("fit/jax", "fit/eager", "api1"),
+        *("fit/jax", "fit/eager", "help", "api1", "cli-*", "editor"),
     ),
 }
 

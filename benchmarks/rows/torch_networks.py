@@ -50,6 +50,7 @@ def forward(options: Options, batch_size: int, mode: str) -> Measure:
     if mode == "compiled":
         generate = torch.compile(Networks(FOR_COMPILER, dtype).generate, fullgraph=True)
 
+    @torch.no_grad()
     def run() -> Any:
         return generate(*arguments)
 
@@ -57,7 +58,6 @@ def forward(options: Options, batch_size: int, mode: str) -> Measure:
         if device == "cuda":
             torch.cuda.synchronize()
 
-    torch.set_grad_enabled(False)
     wait(run())
     call = _as_graph(run) if mode == "graph" or (mode, device) == ("compiled", "cuda") else run
     torch.cuda.empty_cache()
