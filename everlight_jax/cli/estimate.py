@@ -21,7 +21,7 @@ def estimate(
     inputs: Annotated[
         list[Path],
         typer.Argument(
-            metavar="PHOTO|FOLDER|CSV...",
+            metavar="PHOTO|FOLDER|CSV",
             help="Photos, folders of them, or tables of file, fov, pitch, roll and seed.",
         ),
     ],
