@@ -41,6 +41,7 @@ def get_config() -> ConfigDict:
         validate_every=1_000,
         validation_batches=1,
         learning_rate=2e-3,
+        views_per_panorama=1,
         light_jitter=1.0,
         augment=scenes | {"tint": 0.12, "develop": 0.0, "props": 0.0, "staged": 0.0},
         discriminator={

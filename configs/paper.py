@@ -37,6 +37,7 @@ def get_config() -> ConfigDict:
     generator = loop_config(
         steps=800_000,
         learning_rate=2e-3,
+        views_per_panorama=1,
         light_jitter=0.0,
         augment=augment,
         discriminator={

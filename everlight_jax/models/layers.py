@@ -61,7 +61,9 @@ def upsample_convolve(x: Array, kernel: Array) -> Array:
     taps = jnp.pad(4 * kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
     taps = taps.reshape(2, 2, 2, 2, inputs, outputs)[::-1, :, ::-1]
     taps = taps.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, inputs, 4 * outputs)
-    return smooth(unpack_pixels(convolve(wrap(x, 1, 2), taps, (1, 2)), 2)[:, :-1, :-1])
+    # As the convolution's own, uneven padding makes its gradient twenty times slower on CPUs.
+    padded = jnp.pad(wrap(x, 1, 2), ((0, 0), (1, 2), (0, 0), (0, 0)))
+    return smooth(unpack_pixels(convolve(padded, taps), 2)[:, :-1, :-1])
 
 
 def upsample(x: Array) -> Array:

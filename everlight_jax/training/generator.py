@@ -28,7 +28,7 @@ from everlight_jax.training.adversarial import OBJECTIVES, Pair, StyleObjective,
 from everlight_jax.training.pictures import sample_sheet
 from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema
 
-CALIBRATION_VIEWS = 1024
+CALIBRATION_VIEWS = 400
 
 
 class GeneratorStage:
@@ -83,7 +83,7 @@ class GeneratorStage:
         @jax.jit
         def moments(frozen: Tree, batch: Panoramas, number: int) -> tuple[Array, Array]:
             views = sample_views(batch, jax.random.fold_in(key, number), 8, self.config.augment)
-            scene = self._scene(frozen, views)
+            scene = self._scene(frozen, views.photo)
             return scene.mean(axis=0), jnp.matmul(scene.T, scene, precision="highest") / len(scene)
 
         count = min(self.config.steps, -(-CALIBRATION_VIEWS // self.config.batch_size))
@@ -98,8 +98,11 @@ class GeneratorStage:
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[State, Metrics]:
         view_key, dropout_key, augment_key = jax.random.split(key, 3)
+        # Views of one panorama share a scene code: on a CPU the backbone costs more than the GAN.
+        count = self.config.views_per_panorama
+        batch = jax.tree.map(lambda field: jnp.repeat(field, count, axis=0), batch)
         views, conditions, real, known = self._examples(batch, view_key, self.config.augment)
-        scene = self._scene(frozen, views)
+        scene = jnp.repeat(self._scene(frozen, views.photo[::count]), count, axis=0)
 
         def loss(params: Tree, discriminator: Tree) -> tuple[Array, Metrics]:
             output: Any = self.model.apply(
@@ -122,7 +125,7 @@ class GeneratorStage:
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[Metrics, Array]:
         views, conditions, real, known = self._examples(batch, key, PLAIN)
-        scene = self._scene(frozen, views)
+        scene = self._scene(frozen, views.photo)
         output: Any = self.model.apply({"params": state["ema"]}, conditions, scene)
         pair = Pair(real, output[0], known, None)
         level = conditions.level[:, None, None, None]
@@ -160,8 +163,8 @@ class GeneratorStage:
 
         return views, *jax.vmap(one)(views, Draws.batch(draw_key, len(views.photo)))
 
-    def _scene(self, frozen: Tree, views: Views) -> Array:
-        return photo_features(views.photo, frozen.get("backbone"), activation_type()).scene()
+    def _scene(self, frozen: Tree, photos: Array) -> Array:
+        return photo_features(photos, frozen.get("backbone"), activation_type()).scene()
 
 
 def _as_estimated(lights: Lights, draws: Draws, jitter: float) -> Lights:

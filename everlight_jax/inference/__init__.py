@@ -1,0 +1,1 @@
+"""From photos to results: the pipeline, the estimator and the preview."""
