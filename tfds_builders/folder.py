@@ -185,5 +185,5 @@ def _beam() -> Any:
     try:
         import apache_beam  # pyright: ignore[reportMissingImports]
     except ImportError as error:
-        raise UsageError("--beam needs Apache Beam: pip install 'everlight-jax[beam]'.") from error
+        raise UsageError("--beam needs Apache Beam: pip install apache-beam") from error
     return apache_beam

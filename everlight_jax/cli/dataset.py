@@ -87,7 +87,7 @@ def build(
 def require_train_extra() -> None:
     if not all(map(importlib.util.find_spec, TRAIN_EXTRA)):
         raise EverLightError(
-            "This command needs more packages: pip install 'everlight-jax[train]'."
+            "This command needs more packages. In a clone, run: pip install '.[train]'"
         )
 
 

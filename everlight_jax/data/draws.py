@@ -30,7 +30,7 @@ class Draws:
 
     def uniform(self, low: ArrayLike, high: ArrayLike, *shape: int) -> Array:
         start, self._used = self._used, self._used + math.prod(shape)
-        return low + (jnp.asarray(high) - low) * self._values[start : self._used].reshape(shape)
+        return self._values[start : self._used].reshape(shape) * jnp.subtract(high, low) + low
 
     def log_uniform(self, low: ArrayLike, high: ArrayLike, *shape: int) -> Array:
         return jnp.exp(self.uniform(jnp.log(low), jnp.log(high), *shape))

@@ -37,7 +37,7 @@ class Views(NamedTuple):
 def sample_views(batch: Panoramas, key: PRNGKeyArray, height: int, augment: ConfigDict) -> Views:
     """One view of each panorama, with maps of `height` rows."""
     draws = Draws.batch(key, len(batch.threshold))
-    return jax.vmap(lambda *each: _sample_view(*each, height, augment))(batch, draws)
+    return jax.vmap(lambda one, draws: _sample_view(one, draws, height, augment))(batch, draws)
 
 
 def _sample_view(panorama: Panoramas, draws: Draws, height: int, augment: ConfigDict) -> Views:

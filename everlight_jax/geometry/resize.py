@@ -29,13 +29,13 @@ def resize_map(envmap: Float[Array, "*b H W C"], height: int) -> Float[Array, "*
 
 def upsample_map(envmap: Float[Array, "*b H W C"], height: int) -> Float[Array, "*b h w C"]:
     """Interpolates bilinearly across the seam: for smooth maps, where `resize_map` shows blocks."""
-    for axis, size, mode in ((-2, 2 * height, "wrap"), (-3, height, "clip")):
+    for axis, size, wraps in ((-2, 2 * height, True), (-3, height, False)):
         source = envmap.shape[axis]
         position = (np.arange(size) + 0.5) * source / size - 0.5
         below = np.floor(position).astype(np.int32)
         share = (position - below).astype(np.float32).reshape(-1, *[1] * (-axis - 1))
         first, second = (
-            jnp.take(envmap, np.take(np.arange(source), index, mode=mode), axis=axis, mode="clip")
+            jnp.take(envmap, index % source if wraps else index.clip(0), axis=axis, mode="clip")
             for index in (below, below + 1)
         )
         envmap = first * (1 - share) + second * share

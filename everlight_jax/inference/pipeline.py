@@ -32,6 +32,7 @@ from everlight_jax.models.predictor import Lighting, Predictor
 Params = dict[str, Any]
 # What is assumed of an unknown camera by weights that cannot estimate it.
 USUAL_CAMERA = Camera(fov_deg=60.0, pitch_deg=0.0, roll_deg=0.0)
+ECHO_HEIGHT = 512  # The finest texture that is made. Larger maps interpolate it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -103,7 +104,9 @@ def synthesize(
 ) -> Maps:
     """The maps under `prediction.lights`, as large as `view`, the photo warped to the sphere."""
     generator, lights = networks.generator, prediction.lights
-    small_view = resize_map(view, generator.height)
+    small_view = resize_map(
+        view, min(len(view), ECHO_HEIGHT) if generator.echo else generator.height
+    )
     conditions = generator.conditions(small_view, lights, jax.random.key(seed))
     batch = jax.tree.map(lambda field: field[None], (conditions, prediction.scene))
     output: Any = generator.apply({"params": params["generator"]}, *batch)

@@ -7,9 +7,11 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import directions
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.models.comodulation import Encoder, Mapper, Synthesis
+from everlight_jax.models.echo import echo
 from everlight_jax.models.encoding import encode_radiance, photo_level, white_point
 from everlight_jax.models.layers import activation_type, join_channels, pack_pixels
 
@@ -22,6 +24,7 @@ class Conditions(NamedTuple):
     level: Float[Array, ""]  # The radiance that the encoding counts as one.
     latent: Float[Array, " Z"]
     noise: Float[Array, "h w 2"]
+    echo: Float[Array, "H W 3"] | None  # Encoded, and as large as the view that it was made from.
 
 
 class Generator(nn.Module):
@@ -40,17 +43,19 @@ class Generator(nn.Module):
     light_blurs: tuple[float, ...] = (0.0,)  # A light map is drawn for each extra bandwidth.
     spatial_inputs: bool = False  # Eᵢ also sees each texel's direction and the light maps.
     scene_size: int = 0  # Principal components of the backbone's features that enter the mapper.
+    echo: bool = False  # G draws a correction to the photo's echo, which keeps its full detail.
 
     @nn.nowrap
     def conditions(
         self, view: Float[Array, "H W 4"], lights: Lights, key: PRNGKeyArray
     ) -> Conditions:
-        """`view` is the warped photo at `height`, with premultiplied coverage."""
+        """`view` is the warped photo, with premultiplied coverage, at `height` or finer."""
         coverage = view[..., 3:]
         color = view[..., :3] / jnp.maximum(coverage, 1e-6)
         color = jnp.minimum(color, white_point(color, coverage))
         level = photo_level(color, coverage)
-        known = join_channels(encode_radiance(color / level) * coverage, coverage - 0.5)
+        image = encode_radiance(color / level)
+        known = resize_map(join_channels(image * coverage, coverage - 0.5), self.height)
 
         rows = self.height // self.patch
         widened = (
@@ -60,16 +65,19 @@ class Generator(nn.Module):
         light_maps = jnp.concatenate([render_lights(each, rows) for each in widened], axis=-1)
         draws = jax.random.normal(key, (self.latent_size + 4 * rows**2,))
         latent, noise = jnp.split(draws, [self.latent_size])
-        return Conditions(
-            known, jnp.log1p(light_maps / level) / 2, level, latent, noise.reshape(rows, -1, 2)
-        )
+        light_maps, noise = jnp.log1p(light_maps / level) / 2, noise.reshape(rows, -1, 2)
+        echoed = echo(image, coverage, latent[:4].reshape(2, 2)) if self.echo else None
+        return Conditions(known, light_maps, level, latent, noise, echoed)
 
     @nn.compact
     def __call__(
         self, conditions: Conditions, scene: Float[Array, "B F"], train: bool = False
     ) -> tuple[Float[Array, "B H W 3"], Array | None]:
         """The encoded residual over the whole sphere, and the scene code that was used."""
-        image = pack_pixels(conditions.known.astype(activation_type()), self.patch)
+        image = conditions.known
+        if conditions.echo is not None:
+            image = join_channels(image, resize_map(conditions.echo, self.height))
+        image = pack_pixels(image.astype(activation_type()), self.patch)
         light_maps = conditions.light_maps.astype(image.dtype)
         if self.spatial_inputs:
             image = join_channels(image, directions(image.shape[1]))
@@ -85,7 +93,11 @@ class Generator(nn.Module):
             encoder = Encoder(self.light_channels, self.light_code_size, name="light_encoder")
             styles.append(encoder(light_maps)[0])
         synthesis = Synthesis(self.channels, self.patch, name="synthesis")
-        return synthesis(code, jnp.concatenate(styles, -1), skips, conditions.noise), scene_code
+        output = synthesis(code, jnp.concatenate(styles, -1), skips, conditions.noise)
+        if conditions.echo is not None:
+            # Scaled down, so that training starts near the echo.
+            output = conditions.echo + upsample_map(0.3 * output, conditions.echo.shape[1])
+        return output, scene_code
 
     def _scene_code(self, scene: Array, train: bool) -> Array:
         """The projection is set from data before training, and then stays as it is."""

@@ -65,7 +65,7 @@ class Predictor(nn.Module):
         """Inference stays in float32, so that devices agree on where the sun is."""
 
         def warp(images: Array, height: int) -> Array:
-            return jax.vmap(lambda *each: photo_to_panorama(*each, height, 1))(images, camera)
+            return jax.vmap(lambda one, its: photo_to_panorama(one, its, height, 1))(images, camera)
 
         side_input = context = None
         if self.backbone_layers:

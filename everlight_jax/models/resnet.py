@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
@@ -22,7 +23,7 @@ class ResNet18(nn.Module):
             return layer(x)
 
         x = nn.relu(conv(imagenet_normalize(srgb), "conv1", 64, 7, 2))
-        x = nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+        x = nn.max_pool(jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), (3, 3), (2, 2))
         outputs = []
         for stage, features in _STAGES.items():
             for block in (f"{stage}.0", f"{stage}.1"):

@@ -1,11 +1,9 @@
 """Training the lifter: HDR panoramas are exposed and clipped, and it restores what was lost."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
@@ -17,7 +15,8 @@ from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import directions, flux, luminance, solid_angles
 from everlight_jax.geometry.srgb import srgb_from_linear
 from everlight_jax.models.lifter import Evidence, Highlights, LifterNetwork, gather_evidence
-from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
+from everlight_jax.training.stage import Metrics, State, Tree
+from everlight_jax.training.supervised import SupervisedStage
 
 
 class Example(NamedTuple):
@@ -25,33 +24,14 @@ class Example(NamedTuple):
     truth: Highlights
 
 
-class LifterStage:
+class LifterStage(SupervisedStage):
     def __init__(self, config: ConfigDict) -> None:
-        self.config = config
+        super().__init__(config, largest_gradient=1.0)
         self.network = LifterNetwork(**config.model)
-        self.periodic: dict[int, Step] = {}
-        self.optimizer = optax.chain(
-            optax.clip_by_global_norm(1.0),
-            optax.adamw(
-                warmup_cosine(config.learning_rate, config.steps),
-                b2=0.99,
-                weight_decay=config.weight_decay,
-            ),
-        )
-
-    def frozen(self) -> Tree:
-        return {}
 
     def init(self, key: Array) -> State:
         blank = jnp.zeros((1, self.network.height, 2 * self.network.height, 3))
-        params = self.network.init(key, Evidence(blank, blank))["params"]
-        optimizer = self.optimizer.init(params)
-        return {"params": params, "ema": params, "optimizer": optimizer, "step": jnp.int32(0)}
-
-    def calibrate(
-        self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
-    ) -> State:
-        return state
+        return self.first_state(self.network.init(key, Evidence(blank, blank))["params"])
 
     def step(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
@@ -59,21 +39,11 @@ class LifterStage:
         data_key, dropout_key = jax.random.split(key)
         evidence, truth = self._varied_examples(batch, data_key)
 
-        def objective(params: Tree) -> tuple[Array, Metrics]:
+        def score(params: Tree) -> Metrics:
             guess = self._apply(params, evidence, train=True, rngs={"dropout": dropout_key})
-            metrics = _mean_over_captured(self._losses(evidence, truth, guess), batch)
-            return metrics["loss"], metrics
+            return _mean_over_captured(self._losses(evidence, truth, guess), batch)
 
-        gradient, metrics = jax.grad(objective, has_aux=True)(state["params"])
-        updates, optimizer = self.optimizer.update(gradient, state["optimizer"], state["params"])
-        params = optax.apply_updates(state["params"], updates)
-        ema = update_ema(state["ema"], params, state["step"], self.config)
-        return {
-            "params": params,
-            "ema": ema,
-            "optimizer": optimizer,
-            "step": state["step"] + 1,
-        }, metrics
+        return self.descend(state, score)
 
     def validate(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array

@@ -95,7 +95,11 @@ class _Trainer:
         self.stack.callback(pool.shutdown, cancel_futures=True)
         loader = pool.submit(Loader, training, config, self.layout.batch)
         steps = {every: pool.submit(step.compile) for every, step in programs.steps().items()}
-        start = pool.submit(programs.start().compile) if self.checkpoints.latest is None else None
+        start = None
+        if self.checkpoints.latest is None:
+            # It runs once, and optimising its hundreds of random draws takes longer than that.
+            unoptimized: Any = {"xla_backend_optimization_level": 0}
+            start = pool.submit(programs.start().compile, unoptimized)
         self.validator = pool.submit(programs.validate().compile) if config.validate_every else None
         self.loader = loader.result()
         self.held_out = None

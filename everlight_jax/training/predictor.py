@@ -1,11 +1,9 @@
 """The `predictor` stage."""
 
-from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
@@ -24,26 +22,16 @@ from everlight_jax.models.layers import activation_type
 from everlight_jax.models.predictor import Lighting, Predictor
 from everlight_jax.training import predictor_losses as losses
 from everlight_jax.training.pictures import sample_sheet
-from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
+from everlight_jax.training.stage import Metrics, State, Tree
+from everlight_jax.training.supervised import SupervisedStage
 
 PICTURE_HEIGHT = 64
 
 
-class PredictorStage:
-    periodic: Mapping[int, Step] = {}
-
+class PredictorStage(SupervisedStage):
     def __init__(self, config: ConfigDict) -> None:
-        self.config = config
+        super().__init__(config, largest_gradient=5.0)
         self.model = Predictor(**config.model)
-        self.optimizer = optax.chain(
-            optax.clip_by_global_norm(5.0),
-            optax.adamw(
-                warmup_cosine(config.learning_rate, config.steps),
-                b2=0.99,
-                weight_decay=config.weight_decay,
-                mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
-            ),
-        )
 
     def frozen(self) -> Tree:
         if not self.model.backbone_layers:
@@ -54,13 +42,7 @@ class PredictorStage:
         features = Features.blank(bool(self.model.backbone_layers))
         camera = Camera(*(jnp.full(1, value) for value in Camera(60.0)))
         params = self.model.init(key, features, camera, False, method=_forward)["params"]
-        optimizer = self.optimizer.init(params)
-        return {"params": params, "ema": params, "optimizer": optimizer, "step": jnp.int32(0)}
-
-    def calibrate(
-        self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
-    ) -> State:
-        return state
+        return self.first_state(params)
 
     def step(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
@@ -68,17 +50,9 @@ class PredictorStage:
         view_key, dropout_key = jax.random.split(key)
         views = sample_views(batch, view_key, self.model.map_height, self.config.augment)
         features = photo_features(views.photo, frozen.get("backbone"), activation_type())
-
-        def loss(params: Tree) -> tuple[Array, Metrics]:
-            metrics, _, _ = self._score(params, features, views, dropout_key)
-            return metrics["loss"], metrics
-
-        gradients, metrics = jax.grad(loss, has_aux=True)(state["params"])
-        updates, optimizer = self.optimizer.update(gradients, state["optimizer"], state["params"])
-        params = optax.apply_updates(state["params"], updates)
-        ema = update_ema(state["ema"], params, state["step"], self.config)
-        state = {"params": params, "ema": ema, "optimizer": optimizer, "step": state["step"] + 1}
-        return state, metrics
+        return self.descend(
+            state, lambda params: self._score(params, features, views, dropout_key)[0]
+        )
 
     def validate(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array

@@ -36,4 +36,4 @@ def test_an_indivisible_batch_is_refused_with_one_that_would_do():
 def test_a_missing_extra_is_named(monkeypatch, capsys):
     monkeypatch.setattr(dataset, "TRAIN_EXTRA", ("not_installed",))
     assert main(["train", "predictor", "--config=smoke"]) == 1
-    assert "everlight-jax[train]" in capsys.readouterr().err
+    assert "pip install '.[train]'" in capsys.readouterr().err
