@@ -3,11 +3,11 @@ BIN := .venv/bin
 
 .PHONY: demo test lint
 
-# The photo ships with scikit-image: a cup of coffee by Rachel Michetti, CC0.
+# The photo ships with scikit-image: a Falcon 9 at dusk by SpaceX, public domain.
 demo: .venv/demo-installed
 	$(BIN)/everlight estimate --out out \
-		"$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/coffee.png"
-	@echo "Open out/coffee/preview.png, or edit the lights: $(BIN)/everlight serve out/coffee"
+		"$$($(BIN)/python -c 'import skimage.data; print(skimage.data.data_dir)')/rocket.jpg"
+	@echo "Open out/rocket/preview.png, or edit the lights: $(BIN)/everlight serve out/rocket"
 
 test: .venv/test-installed
 	$(BIN)/pytest -n 2 --dist loadfile

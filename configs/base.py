@@ -1,11 +1,11 @@
-"""The shipped weights: the paper's modules, with what a small dataset and two CPU cores need.
+"""The shipped weights: the paper's modules, with what a small dataset needs.
 
     everlight dataset build panoramas/ --out data/ --height 512
     everlight train predictor --config base --data data/ --workdir run/
     everlight train generator --config base --data data/ --workdir run/
 
-Each stage takes about an hour of one core. docs/model-card.md has the scores to expect.
-With a GPU, use `base_gpu`.
+On one H200 each stage compiles in under three minutes; the predictor then needs about two and the
+generator about seven. docs/model-card.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict
@@ -15,23 +15,23 @@ from everlight_jax.configs.lifter import lifter_config
 
 
 def get_config() -> ConfigDict:
-    scenes = {"stretch": 0.25, "saturation": 0.25, "props": 0.0, "staged": 0.0}
+    scenes = {"stretch": 0.25, "tint": 0.08, "saturation": 0.25}
     weights = {"ambient": 1.0, "radiance": 2.0, "light_places": 0.5}
     weights |= {"sun_presence": 0.2, "sun_place": 0.3, "sun_flux": 0.2}
     weights |= {"fov": 0.02, "pitch": 0.05, "roll": 0.1, "perspective": 8.0}
     predictor = loop_config(
-        steps=1_500,
-        batch_size=16,
+        steps=2_500,
+        batch_size=96,
         panorama_height=512,
-        log_every=25,
-        save_every=100,
-        validate_every=300,
+        ema_half_life=10_000.0,
+        save_every=500,
+        validate_every=500,
         validation_batches=8,
-        learning_rate=6e-4,
+        learning_rate=8e-4,
         weight_decay=0.1,
         blur_exponents=(1, 10, 80),
         weights=weights,
-        augment=scenes | {"tint": 0.08, "develop": 0.5},
+        augment=scenes | {"develop": 0.5, "props": 0.3, "staged": 0.2},
         model={
             "height": 64,
             "map_height": 32,
@@ -45,35 +45,31 @@ def get_config() -> ConfigDict:
         },
     )
     generator = loop_config(
-        steps=2_400,
-        batch_size=4,
-        views_per_panorama=4,
-        panorama_height=128,
-        ema_half_life=600.0,
-        log_every=20,
-        save_every=200,
-        validate_every=200,
+        steps=8_931,
+        panorama_height=512,
+        validate_every=500,
         validation_batches=1,
         learning_rate=2e-3,
+        views_per_panorama=1,
         light_jitter=1.0,
-        augment=scenes | {"tint": 0.12, "develop": 0.0},
+        augment=scenes | {"tint": 0.12, "develop": 0.0, "props": 0.0, "staged": 0.0},
         discriminator={
             "kind": "projected",
-            "channels": (64,),
+            "channels": (128,),
             "learning_rate": 4e-4,
-            "weights": {"pixels": 12.0, "features": 4.0, "border": 3.0},
+            "weights": {"pixels": 8.0, "features": 4.0, "border": 3.0},
         },
         model={
-            "height": 64,
-            "channels": (24, 48, 64, 96, 128),
-            "light_channels": (4, 8, 16, 16, 32),
-            "code_size": 128,
+            "height": 256,
+            "channels": (64, 96, 128, 192, 256, 256),
+            "light_channels": (8, 16, 32, 64, 64, 64),
+            "code_size": 256,
             "light_code_size": 64,
             "latent_size": 128,
             "mapper_layers": 2,
             "dropout": 0.5,
             "light_encoder": True,
-            "patch": 1,
+            "patch": 2,
             "light_blurs": (0.0, 0.12, 0.4),
             "spatial_inputs": True,
             "scene_size": 24,

@@ -1,8 +1,14 @@
-"""Keeping compiled programs from one process to the next."""
+"""Compiling quickly, and keeping compiled programs from one process to the next."""
 
 import os
 import sys
 from pathlib import Path
+from typing import Any
+
+
+def compiler_options(platform: str) -> dict[str, Any]:
+    """On a GPU, cuBLAS multiplies matrices: tuning a kernel for each of our many shapes is slow."""
+    return {"xla_gpu_enable_triton_gemm": False} if platform == "gpu" else {}
 
 
 def use_compilation_cache() -> None:

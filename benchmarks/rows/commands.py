@@ -116,7 +116,7 @@ def export(options: Options) -> Measure:
 
 def training_start(options: Options, stage: str) -> Measure:
     """Minutes long: `base` from an empty compilation cache, and again from the one it filled."""
-    data, config = options.scratch / f"data_{stage}", "smoke" if options.tiny else "base_gpu"
+    data, config = options.scratch / f"data_{stage}", "smoke" if options.tiny else "base"
     source = options.panoramas or panorama_folder(options, 512, 4 if options.tiny else 32)
     everlight("dataset", "build", source, "--out", data, "--height", 512)
     steps = 4 if options.tiny else 100

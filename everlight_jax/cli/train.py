@@ -18,8 +18,7 @@ Platform = StrEnum("Platform", ["cpu", "gpu", "tpu"])
 def train(
     stage: Annotated[StageName, typer.Argument(help="The network to train.")],
     config: Annotated[
-        str,
-        typer.Option(metavar="NAME|FILE", help="base, base_gpu, paper, ablation, smoke or a file."),
+        str, typer.Option(metavar="NAME|FILE", help="base, paper, ablation, smoke or a file.")
     ],
     data: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The --out of `everlight dataset build`.")

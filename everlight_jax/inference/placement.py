@@ -21,12 +21,15 @@ from everlight_jax.models.predictor import Lighting
 
 VIEW_HEIGHT = 256  # Of the warped photo: fine enough to show a sun's clipped disc.
 # The light map is smooth where the predictor is unsure, and real lamps and windows are not.
-FIT = FitSettings(max_lights=6, max_sigma=0.2, saddle=1.0, steps=0)
+FIT = FitSettings(max_lights=6, max_sigma=0.25, saddle=1.0, steps=0)
 FAINT = 0.02  # A light below this share of all the flux stays in the ambient light.
 WIDEST_SUN = 0.02
 # Lights may add this share to the flux of unclipped pixels. It leaves a margin under the promised
 # 2% for maps finer than the view.
 SPILL = 0.012
+TINT_REACH = 0.25  # In radians of latitude.
+TINT_TRUST = 0.8  # How far the photo's colour corrects the ground's.
+TINT_PRIOR = 0.3  # In texels: with this much of the photo nearby, that trust is halved.
 
 
 def place_lights(
@@ -49,7 +52,8 @@ def place_lights(
     faint = Lights.from_flux(lights.direction, 2 * lights.sigma, lights.flux * is_faint)
     ambient += render_lights(faint, len(ambient))
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
-    return _keep_off_photo(lights, color, shown).brightest_first(), ambient
+    lights = _keep_off_photo(lights, color, shown).brightest_first()
+    return lights, _tint_ground(ambient, color, shown)
 
 
 def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:
@@ -76,6 +80,24 @@ def _sun(lighting: Lighting, level: Array, shown: Array) -> Lights:
     strength = level * jnp.exp(lighting.sun_flux) * (lighting.sun_presence > 0)
     sigma = jnp.minimum(jnp.exp(lighting.sun_sigma), WIDEST_SUN)
     return Lights.from_flux(direction[None], sigma[None], strength[None])
+
+
+def _tint_ground(ambient: Array, color: Array, shown: Array) -> Array:
+    """A regression greys the ground, whose colour in the photo mostly holds all the way round."""
+    height = len(ambient)
+    latitude = jnp.linspace(0, jnp.pi, height)
+    is_ground = latitude > jnp.pi / 2
+    nearness = jnp.exp(-jnp.abs(latitude[:, None] - latitude) / TINT_REACH)
+    nearness *= is_ground[:, None] & is_ground
+    seen, weight = resize_map(color * shown, height), resize_map(shown, height)
+    photo, predicted, evidence = (
+        jnp.matmul(nearness, each.sum(axis=1), precision=EXACT)
+        for each in (seen, ambient * weight, weight)
+    )
+    floor = 0.02 * predicted.mean(axis=-1, keepdims=True) + 1e-20
+    trust = TINT_TRUST * evidence / (evidence + TINT_PRIOR)
+    tinted = ambient * (((photo + floor) / (predicted + floor)) ** trust)[:, None]
+    return tinted * (luminance(ambient) / (luminance(tinted) + 1e-30))[..., None]
 
 
 def _keep_off_photo(lights: Lights, color: Array, shown: Array) -> Lights:

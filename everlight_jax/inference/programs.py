@@ -9,6 +9,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array
 
+from everlight_jax.cache import compiler_options
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
@@ -37,7 +38,6 @@ def _shrunk(height: int, residual: Array, lights: Lights) -> Maps:
     return Maps(residual + render_lights(lights, height), residual)
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any) -> Any:
     """`pipeline.estimate`, with the view taken from a finer copy of the photo."""
 
@@ -108,7 +108,7 @@ class Programs:
         items += items[:1] * (size - len(items))
         batch = jax.tree.map(lambda *each: np.stack(each), *items)
         batch = jax.device_put(batch, self._sharding("photos"))
-        outputs = jax.device_get(_estimate(self.networks, self._replicated_params, *batch))
+        outputs = jax.device_get(self._estimate(self.networks, self._replicated_params, *batch))
         results = []
         for index, (_, options) in enumerate(group):
             # Copies, so that one result that is kept does not keep its whole batch in memory.
@@ -128,6 +128,11 @@ class Programs:
         """On first use: opening a result, or skipping finished ones, needs no backbone."""
         networks, params = pipeline.prepare(self._weights)
         return networks, jax.device_put(params, self.devices[0])
+
+    @functools.cached_property
+    def _estimate(self) -> Any:
+        options = compiler_options(self.devices[0].platform)
+        return jax.jit(_estimate, static_argnums=0, compiler_options=options)
 
     @functools.cached_property
     def _replicated_params(self) -> pipeline.Params:

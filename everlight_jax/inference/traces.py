@@ -18,6 +18,7 @@ import jax
 import numpy as np
 from jax import export
 
+from everlight_jax.cache import compiler_options
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.atomic import atomic_file
 
@@ -57,9 +58,9 @@ class LastingJit:
             shapes = [jax.ShapeDtypeStruct(*each) for each in types]
             trace = functools.partial(export.export(flat, platforms=[_platform(device)]), *shapes)
             flat = jax.jit(_stored(folder / f"{name}-{digest}", trace).call)
-        return flat.lower(
-            *(jax.ShapeDtypeStruct(*each, sharding=place) for each in types)
-        ).compile()
+        return flat.lower(*(jax.ShapeDtypeStruct(*each, sharding=place) for each in types)).compile(
+            compiler_options(device.platform)
+        )
 
 
 def _folder() -> Path | None:

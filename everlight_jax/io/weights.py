@@ -3,11 +3,12 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -84,6 +85,20 @@ def load_weights(path: str | os.PathLike[str] | None = None) -> Weights:
     if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
         raise EverLightError(f"{path}: holds values that are not finite. {remedy}")
     return Weights(path, digest, stages)
+
+
+def average_stage(files: Sequence[Weights], name: str) -> StageWeights:
+    """The mean over the files that hold the stage, which should be snapshots of one run."""
+    first, *others = (each for each in files if name in each.stages)
+    for other in others:
+        if other.stages[name].config != first.stages[name].config:
+            raise EverLightError(
+                f"{other.path}: its {name} is not the network in {first.path}. Average snapshots "
+                "of one run."
+            )
+    trees = (each.stages[name].params for each in (first, *others))
+    mean = jax.tree.map(lambda *leaves: np.mean(leaves, axis=0), *trees)
+    return StageWeights(first.stages[name].config, mean)
 
 
 def _compact(tensor: np.ndarray) -> np.ndarray:

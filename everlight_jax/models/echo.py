@@ -1,6 +1,6 @@
 """The photo's own texture, continued around the sphere. Not in the paper.
 
-A generator that has had little training cannot invent detail, so it may start from this echo and
+A generator that has seen few panoramas cannot invent rooms, so it may start from this echo and
 draw a correction to it. Turning about the vertical keeps horizons level and walls upright, so the
 photo is reflected to and fro in longitude. Above and below, its edges fade to their mean colour.
 """
@@ -45,7 +45,7 @@ def echo(
 
     broad = resize_map(image, min(BROAD_HEIGHT, height))
     broad = upsample_map(broad - broad.mean(axis=1, keepdims=True), height)
-    image -= broad * jnp.minimum(8 * progress, 0.65)[:, None]
+    image -= broad * jnp.minimum(5 * progress, 0.65)[:, None]
 
     row_means = image.mean(axis=1)
     fill = jnp.where((above > 0)[:, None], *(row_means[jnp.int32(each)] for each in (top, bottom)))

@@ -14,7 +14,7 @@ from ml_collections import ConfigDict
 from everlight_jax import configs
 from everlight_jax.errors import EverLightError, UsageError
 
-NAMES = ("base", "base_gpu", "paper", "ablation", "smoke")
+NAMES = ("base", "paper", "ablation", "smoke")
 # Keys that may change when a run resumes. They set its length, and how it is run and watched.
 ADJUSTABLE = {
     *("steps", "minutes", "log_every", "save_every", "validate_every", "validation_batches"),

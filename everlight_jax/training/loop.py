@@ -15,6 +15,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
+from everlight_jax.cache import compiler_options
 from everlight_jax.data.dataset import Loader, open_splits
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io.weights import SHIPPED, Weights
@@ -94,13 +95,16 @@ class _Trainer:
         pool = ThreadPoolExecutor(8)
         self.stack.callback(pool.shutdown, cancel_futures=True)
         loader = pool.submit(Loader, training, config, self.layout.batch)
-        steps = {every: pool.submit(step.compile) for every, step in programs.steps().items()}
+        options = compiler_options(next(iter(self.layout.batch.device_set)).platform)
+        steps = {n: pool.submit(step.compile, options) for n, step in programs.steps().items()}
         start = None
         if self.checkpoints.latest is None:
             # It runs once, and optimising its hundreds of random draws takes longer than that.
-            unoptimized: Any = {"xla_backend_optimization_level": 0}
+            unoptimized: Any = options | {"xla_backend_optimization_level": 0}
             start = pool.submit(programs.start().compile, unoptimized)
-        self.validator = pool.submit(programs.validate().compile) if config.validate_every else None
+        self.validator = None
+        if config.validate_every:
+            self.validator = pool.submit(programs.validate().compile, options)
         self.loader = loader.result()
         self.held_out = None
         if validation and config.validate_every:

@@ -71,3 +71,13 @@ def test_a_newer_file_is_refused(path, monkeypatch):
     monkeypatch.setattr(module, "VERSION", 0)
     with pytest.raises(EverLightError, match="format 1.*Upgrade"):
         load_weights(path)
+
+
+def test_snapshots_of_one_network_average_and_others_are_refused(tmp_path):
+    for name, width, value in (("early", 2, 1.0), ("late", 2, 4.0), ("other", 3, 0.0)):
+        stage = StageWeights({"width": width}, {"bias": np.full(width, value)})
+        save_weights(tmp_path / name, {"generator": stage})
+    early, late, other, out = (str(tmp_path / name) for name in ("early", "late", "other", "out"))
+    assert main(["weights", early, late, "--average", "--out", out]) == 0
+    assert main(["weights", early, other, "--average", "--out", out]) == 1
+    np.testing.assert_array_equal(load_weights(out).require("generator").params["bias"], 2.5)
