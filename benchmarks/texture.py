@@ -2,7 +2,7 @@
 
     python benchmarks/texture.py PANORAMAS [--weights FILE]
 
-Takes one level 60° crop of each panorama, and prints each figure's median and its worst value.
+Takes two level 60° crops of each panorama, and prints each figure's median and range.
 """
 
 import argparse
@@ -77,9 +77,11 @@ def main() -> None:
     options = parser.parse_args()
     model, table = everlight_jax.load(options.weights), defaultdict(list)
     for panorama in find_panoramas(options.panoramas):
-        crop = cut_crop(read_source(panorama), next(plan_shots(panorama, [OURS], seed=0)))
-        for name, value in measure(model.estimate(crop.image, 60, 0, 0)).items():
-            table[name].append(float(value))
+        source = read_source(panorama)
+        for shot in list(plan_shots(panorama, [OURS], seed=0))[:4:3]:
+            result = model.estimate(cut_crop(source, shot).image, 60, 0, 0)
+            for name, value in measure(result).items():
+                table[name].append(float(value))
     print("| | Crops | Median | Least | Most |\n|---|---|---|---|---|")
     for name, values in table.items():
         figures = " | ".join(f"{each:.3f}" for each in np.percentile(values, [50, 0, 100]))

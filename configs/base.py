@@ -4,8 +4,8 @@
     everlight train predictor --config base --data data/ --workdir run/
     everlight train generator --config base --data data/ --workdir run/
 
-On one H200 each stage compiles in under three minutes; the predictor then needs about two and the
-generator about seven. docs/model-card.md has the scores to expect.
+On one H200 each stage compiles in under three minutes, and the generator then trains in about five.
+docs/model-card.md has the full recipe and the scores to expect.
 """
 
 from ml_collections import ConfigDict
