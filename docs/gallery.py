@@ -24,7 +24,9 @@ def main(panoramas: str, out: str) -> None:
             source = read_source(entry)
             crop = cut_crop(source, next(plan_shots(entry, [OURS], seed=0)))
             maps = model.estimate(crop.image).envmap, np.asarray(crop.align(source))
-            panels = [Image.fromarray(each) for each in (crop.image, *map(tone_map, maps))]
+            panels = [
+                Image.fromarray(np.asarray(each)) for each in (crop.image, *map(tone_map, maps))
+            ]
             sizes = [(each.width * HEIGHT // each.height, HEIGHT) for each in panels]
             resized = [
                 np.asarray(each.resize(size)) for each, size in zip(panels, sizes, strict=True)

@@ -18,7 +18,8 @@ MATCH_HEIGHT = 32
 GAIN_HEIGHT = 8  # The gain that matches the ambient light is this smooth.
 MATCH_EXPONENT = 3
 MATCH_ROUNDS = 16
-LARGEST_LOG_GAIN = 3.0
+BORDER_LIMIT, MATCH_LIMIT = 3.0, 6.0  # Of each gain's logarithm.
+HOTTEST = 3.0  # The texture's limit before matching, over the ambient map's maximum.
 
 
 def finish_texture(
@@ -36,16 +37,20 @@ def finish_texture(
     photo = small_view[..., :3] / jnp.maximum(coverage, 1e-6)
     # Outside, the lights are added to the texture; inside, they hide under the photo.
     wanted = jnp.maximum(photo - render_lights(lights, height), 0.5 * photo)
-    ratio = jnp.log((wanted + floor) / (small + floor)).clip(-LARGEST_LOG_GAIN, LARGEST_LOG_GAIN)
+    ratio = jnp.log((wanted + floor) / (small + floor)).clip(-BORDER_LIMIT, BORDER_LIMIT)
     extended = _extend(jnp.concatenate([ratio, jnp.ones_like(coverage)], axis=-1), coverage)
     border_gain, nearness = extended[..., :3], extended[..., 3:]
 
+    # A hot spot would be a light that cannot be edited, and no smooth gain could match it away.
+    ceiling = jnp.maximum(HOTTEST * ambient.max(), photo.max())
+    texture = jnp.minimum(texture * upsample_map(jnp.exp(border_gain), len(texture)), ceiling)
+
     outside = jnp.maximum(1 - coverage, 0)
     freedom = 1 - nearness
-    current = resize_map(small * jnp.exp(border_gain) * outside, MATCH_HEIGHT)
+    current = resize_map(resize_map(texture, height) * outside, MATCH_HEIGHT)
     target = resize_map(ambient, MATCH_HEIGHT) * resize_map(outside, MATCH_HEIGHT)
     match_gain = _match(current, target, resize_map(freedom, MATCH_HEIGHT), floor)
-    gain = jnp.exp(border_gain + freedom * upsample_map(match_gain, height))
+    gain = jnp.exp(freedom * upsample_map(match_gain, height))
     return texture * upsample_map(gain, len(texture))
 
 
@@ -91,7 +96,7 @@ def _match(current: Array, target: Array, freedom: Array, floor: Array) -> Array
 
     def refine(gain: Array, _: None) -> tuple[Array, None]:
         reached = blurred(current * jnp.exp(freedom * upsample_map(gain, MATCH_HEIGHT)))
-        return (gain + jnp.log(wanted / reached)).clip(-LARGEST_LOG_GAIN, LARGEST_LOG_GAIN), None
+        return (gain + jnp.log(wanted / reached)).clip(-MATCH_LIMIT, MATCH_LIMIT), None
 
     gain, _ = jax.lax.scan(refine, jnp.zeros_like(wanted), length=MATCH_ROUNDS)
     return upsample_map(gain, MATCH_HEIGHT)

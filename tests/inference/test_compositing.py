@@ -52,6 +52,16 @@ def test_the_texture_hardly_changes_the_lighting(view):
     assert error(*maps) < 0.02
 
 
+def test_a_hot_spot_beside_the_photo_hardly_changes_the_lighting(view):
+    ambient, spotted = np.minimum(synthetic_panorama(32, 9, sunny=False), 1), texture(0)
+    spotted[60:64, 151:154] = 5000
+    maps = [
+        composite(finish(each, view, NO_LIGHTS, ambient), view, NO_LIGHTS)[0]
+        for each in (texture(0), spotted)
+    ]
+    assert jax.jit(irradiance_error)(*maps) < 0.02
+
+
 def test_the_texture_meets_the_photo(view):
     blue = np.broadcast_to(np.float32([0.1, 0.3, 0.9]), (HEIGHT, 2 * HEIGHT, 3))
     envmap, _ = composite(finish(blue, view, NO_LIGHTS, blue[:32, :64]), view, NO_LIGHTS)
