@@ -18,7 +18,7 @@ MATCH_HEIGHT = 32
 GAIN_HEIGHT = 8  # The gain that matches the ambient light is this smooth.
 MATCH_EXPONENT = 3
 MATCH_ROUNDS = 16
-BORDER_LIMIT, MATCH_LIMIT = 3.0, 6.0  # Of each gain's logarithm.
+BORDER_LIMIT, MATCH_LIMIT = 3.0, 6.0  # Of log gains beside the photo, and away from it.
 HOTTEST = 3.0  # The texture's limit before matching, over the ambient map's maximum.
 
 
@@ -93,10 +93,12 @@ def _match(current: Array, target: Array, freedom: Array, floor: Array) -> Array
         return texels.reshape(GAIN_HEIGHT, -1, 3) + 0.01 * floor
 
     wanted = blurred(target)
+    # Beside the photo, a large gain would draw its outline.
+    limit = jnp.where(resize_map(freedom, GAIN_HEIGHT) > 0.7, MATCH_LIMIT, BORDER_LIMIT)
 
     def refine(gain: Array, _: None) -> tuple[Array, None]:
         reached = blurred(current * jnp.exp(freedom * upsample_map(gain, MATCH_HEIGHT)))
-        return (gain + jnp.log(wanted / reached)).clip(-MATCH_LIMIT, MATCH_LIMIT), None
+        return (gain + jnp.log(wanted / reached)).clip(-limit, limit), None
 
     gain, _ = jax.lax.scan(refine, jnp.zeros_like(wanted), length=MATCH_ROUNDS)
     return upsample_map(gain, MATCH_HEIGHT)
