@@ -11,6 +11,7 @@ from everlight_jax.geometry.blur import cosine_blur_matrix
 from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import EXACT, flux
 from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.models.encoding import split_alpha
 
 BORDER_HEIGHT = 128  # The texture meets the photo's colours at this resolution.
 RELAXATIONS = 8
@@ -32,9 +33,8 @@ def finish_texture(
     height = min(BORDER_HEIGHT, len(texture))
     floor = 0.02 * flux(ambient).mean() / (4 * jnp.pi) + 1e-20
     texture = texture + 0.1 * floor  # A gain cannot brighten black.
-    small, small_view = resize_map(texture, height), resize_map(view, height)
-    coverage = small_view[..., 3:]
-    photo = small_view[..., :3] / jnp.maximum(coverage, 1e-6)
+    small = resize_map(texture, height)
+    photo, coverage = split_alpha(resize_map(view, height))
     # Outside, the lights are added to the texture; inside, they hide under the photo.
     wanted = jnp.maximum(photo - render_lights(lights, height), 0.5 * photo)
     ratio = jnp.log((wanted + floor) / (small + floor)).clip(-BORDER_LIMIT, BORDER_LIMIT)

@@ -16,7 +16,7 @@ from everlight_jax.geometry.sphere import (
 )
 from everlight_jax.lights.fit import FitSettings, fit_lights
 from everlight_jax.lights.gaussians import Lights, lobes, render_lights
-from everlight_jax.models.encoding import CLIPPED, white_point
+from everlight_jax.models.encoding import CLIPPED, split_alpha, white_point
 from everlight_jax.models.predictor import Lighting
 
 VIEW_HEIGHT = 256  # Of the warped photo: fine enough to show a sun's clipped disc.
@@ -36,8 +36,7 @@ def place_lights(
     lighting: Lighting, level: Array, view: Float[Array, "H W 4"], sun_head: bool
 ) -> tuple[Lights, Float[Array, "h w 3"]]:
     """The lights and the ambient light, in the photo's units."""
-    coverage = view[..., 3:]
-    color = view[..., :3] / jnp.maximum(coverage, 1e-6)
+    color, coverage = split_alpha(view)
     is_shown = color.max(axis=-1, keepdims=True) < CLIPPED * white_point(color, coverage)
     shown = coverage * is_shown  # Where the photo proves that there is no light.
 

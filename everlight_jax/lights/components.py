@@ -28,7 +28,7 @@ def sphere_percentile(values: Float[Array, "H W"], percent: float) -> Float[Arra
     return values.ravel()[jnp.argmax(matches)]
 
 
-def gaussian_blur(values: Float[Array, "H W"], sigma: float) -> Float[Array, "H W"]:
+def blur_across_seam(values: Float[Array, "H W"], sigma: float) -> Float[Array, "H W"]:
     """Blurs the map as an image, across the seam. `sigma` is in radians at the horizon."""
     height = len(values)
 

@@ -19,7 +19,7 @@ from jaxtyping import Array, Float, Int
 from everlight_jax.errors import UsageError
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import flux, luminance, solid_angles
-from everlight_jax.lights.components import gaussian_blur, label_sources, sphere_percentile
+from everlight_jax.lights.components import blur_across_seam, label_sources, sphere_percentile
 from everlight_jax.lights.descent import (
     PROBE_HEIGHT,
     BlurredObjective,
@@ -124,7 +124,7 @@ def _fit_from_moments(
 ) -> Lights:
     height = min(len(light_map), GRID_HEIGHT)
     cells = Moments.of_map(light_map).pool_blocks(height)
-    blurred = gaussian_blur(cells.weight / solid_angles(height)[..., 0], settings.blur)
+    blurred = blur_across_seam(cells.weight / solid_angles(height)[..., 0], settings.blur)
     labels = label_sources(jax.lax.stop_gradient(blurred), 0.0, settings.saddle)
     patches = cells.pool_groups(*_rank_sources(labels, cells.weight, 3 * settings.max_lights))
     patches = fuse(patches, limit, settings.negligible * 4 * math.pi)
@@ -140,7 +140,7 @@ def _fit_as_printed(
     peak = jax.lax.stop_gradient(jnp.maximum(light_map.max(), 1))
     light_map = light_map / peak
     cells = Moments.of_map(light_map)
-    blurred = jax.lax.stop_gradient(gaussian_blur(luminance(light_map), settings.blur))
+    blurred = jax.lax.stop_gradient(blur_across_seam(luminance(light_map), settings.blur))
     labels = label_sources(
         blurred, sphere_percentile(blurred, settings.percentile), settings.saddle
     )

@@ -25,6 +25,12 @@ def decode_radiance(encoded: Array) -> Array:
     return _KNEE * jnp.expm1(_RANGE * (jnp.clip(encoded, -1, 4) + 1))
 
 
+def split_alpha(image: Float[Array, "*b 4"]) -> tuple[Float[Array, "*b 3"], Float[Array, "*b 1"]]:
+    """The plain colour of a premultiplied image, black where nothing was observed, and alpha."""
+    alpha = image[..., 3:]
+    return image[..., :3] / jnp.maximum(alpha, 1e-6), alpha
+
+
 def photo_level(color: Float[Array, "h w 3"], alpha: Float[Array, "h w 1"]) -> Float[Array, ""]:
     """The mean luminance of what was observed, kept above zero for a black photo."""
     total = jnp.sum(luminance(color) * alpha[..., 0])

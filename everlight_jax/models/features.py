@@ -9,7 +9,13 @@ from jaxtyping import Array, Float
 from everlight_jax.geometry.resize import gaussian_blur
 from everlight_jax.geometry.srgb import srgb_from_linear
 from everlight_jax.models.dinov2 import DEPTH, GRID, PHOTO_SIZE, WIDTH, Dinov2
-from everlight_jax.models.encoding import CLIPPED, encode_radiance, photo_level, white_point
+from everlight_jax.models.encoding import (
+    CLIPPED,
+    encode_radiance,
+    photo_level,
+    split_alpha,
+    white_point,
+)
 
 # In pixels. Training crops are soft, and sharpness would otherwise pass for a wide lens.
 _SOFTNESS = 0.6
@@ -48,8 +54,7 @@ def photo_features(
 
 def _standardize(photo: Array) -> tuple[Array, Array, Array]:
     photo = jax.image.resize(photo, (PHOTO_SIZE, PHOTO_SIZE, 4), "linear")
-    alpha = photo[..., 3:]
-    color = photo[..., :3] / jnp.maximum(alpha, 1e-6)
+    color, alpha = split_alpha(photo)
     white = white_point(color, alpha)
     color = jnp.minimum(color, white)
     level = photo_level(color, alpha)

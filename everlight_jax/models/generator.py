@@ -12,7 +12,7 @@ from everlight_jax.geometry.sphere import directions
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.models.comodulation import Encoder, Mapper, Synthesis
 from everlight_jax.models.echo import echo
-from everlight_jax.models.encoding import encode_radiance, photo_level, white_point
+from everlight_jax.models.encoding import encode_radiance, photo_level, split_alpha, white_point
 from everlight_jax.models.layers import activation_type, join_channels, pack_pixels
 
 
@@ -50,8 +50,7 @@ class Generator(nn.Module):
         self, view: Float[Array, "H W 4"], lights: Lights, key: PRNGKeyArray
     ) -> Conditions:
         """`view` is the warped photo, with premultiplied coverage, at `height` or finer."""
-        coverage = view[..., 3:]
-        color = view[..., :3] / jnp.maximum(coverage, 1e-6)
+        color, coverage = split_alpha(view)
         color = jnp.minimum(color, white_point(color, coverage))
         level = photo_level(color, coverage)
         image = encode_radiance(color / level)

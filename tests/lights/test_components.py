@@ -6,8 +6,8 @@ from scipy.sparse import coo_matrix, csgraph
 
 from everlight_jax.geometry.sphere import solid_angles
 from everlight_jax.lights.components import (
+    blur_across_seam,
     connected_components,
-    gaussian_blur,
     label_sources,
     sphere_percentile,
 )
@@ -40,7 +40,7 @@ def test_percentile_is_numpys_weighted_by_solid_angle(percent):
 def test_blur_is_scipys_across_the_seam():
     values = np.zeros((32, 64), np.float32)
     values[16, 0] = 1
-    blurred = jax.jit(gaussian_blur, static_argnums=1)(values, 1.7 * np.pi / 32)
+    blurred = jax.jit(blur_across_seam, static_argnums=1)(values, 1.7 * np.pi / 32)
     expected = ndimage.gaussian_filter(values, 1.7, mode="wrap", truncate=3)
     np.testing.assert_allclose(blurred, expected, atol=1e-6)
 
