@@ -67,9 +67,19 @@ class StyleObjective:
         }
 
     def r1(self, params: Tree, real: Array, known: Array) -> Array:
-        """Half the squared gradient of the logit at real images."""
-        slope = jax.grad(lambda image: self._logits(params, image, known).sum())(real)
-        return 0.5 * jnp.sum(slope**2) / len(real)
+        """Half the squared gradient of the logit at real images.
+
+        The parameters get their gradient through the logit's derivative along that slope. The
+        gradient of a gradient is the same, but its convolutions for the kernels are padded and
+        dilated in ways for which XLA has no fast routine.
+        """
+
+        def score(image: Array) -> Array:
+            return self._logits(params, image, known).sum() / len(real)
+
+        slope = stop_gradient(jax.grad(score)(real)) * len(real)
+        rise = jax.jvp(score, (real,), (slope,))[1]
+        return 0.5 * jnp.sum(slope**2) / len(real) + (rise - stop_gradient(rise))
 
     def _logits(self, params: Tree, image: Array, known: Array) -> Array:
         x = join_channels(image.astype(activation_type()), known - 0.5)
