@@ -14,6 +14,7 @@ from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io import decoding, hdr
 from everlight_jax.io.colors import as_color, linearize, quantize
 from everlight_jax.io.decoding import Pixels
+from everlight_jax.io.resampling import area_resize
 
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".gif"),
@@ -48,7 +49,9 @@ class Photo:
     @functools.cached_property
     def rgba(self) -> np.ndarray:
         """`[H, W, 4]` float32: linear Rec.709, premultiplied."""
-        return _with_alpha(linearize(self.values))
+        rgba = np.ones(self.shape, np.float32)
+        rgba[..., : self.values.shape[2]] = linearize(self.values)
+        return rgba
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -59,7 +62,7 @@ class Photo:
 
     def resized(self, rows: int, columns: int) -> np.ndarray:
         """`rgba` averaged by area onto a grid that spans the frame."""
-        return _with_alpha(_area_resize(self.values, rows, columns))
+        return np.ascontiguousarray(area_resize(self.values, rows, columns))
 
     def to_image(self) -> Image.Image:
         """Eight-bit sRGB, with no metadata."""
@@ -108,7 +111,8 @@ def _photo(pixels: Pixels, name: str) -> Photo:
                 "Scale it so that white is about 1."
             )
     if (scale := MAX_SIDE / max(rows, columns)) < 1:
-        linear = _area_resize(values, *(max(1, round(side * scale)) for side in (rows, columns)))
+        shape = (max(1, round(side * scale)) for side in (rows, columns))
+        linear = area_resize(values, *shape)[..., : values.shape[2]]
         values = linear if pixels.is_hdr else quantize(linear, values.dtype)
     return Photo(values, columns / rows, _exif_fov(pixels))
 
@@ -152,34 +156,3 @@ def _srgb_integers(array: np.ndarray) -> np.ndarray:
         f"The array is {array.dtype}, and a photo is sRGB as uint8, uint16 or finite floats from "
         "0 to 1. Convert it, or give linear radiance as everlight_jax.Photo.from_linear(array)."
     )
-
-
-def _area_resize(values: np.ndarray, rows: int, columns: int) -> np.ndarray:
-    """Averages light, not codes. In NumPy, since JAX would compile anew for each photo's size."""
-    if values.strides[0] < 0 or values.strides[1] < 0:
-        flips = tuple(axis for axis in (0, 1) if values.strides[axis] < 0)
-        return np.flip(_area_resize(np.flip(values, flips), rows, columns), flips)
-    # A turned photo is a view of the decoder's memory, which is read fastest in its own order.
-    if values.strides[0] < values.strides[1]:
-        return _area_resize(values.transpose(1, 0, 2), columns, rows).transpose(1, 0, 2)
-    shorter = np.ascontiguousarray(_average_rows(values, rows).transpose(1, 0, 2))
-    return _average_rows(shorter, columns).transpose(1, 0, 2)
-
-
-def _average_rows(values: np.ndarray, count: int) -> np.ndarray:
-    """One output row at a time, so that no linear copy of a large photo ever exists."""
-    edges = np.linspace(0, len(values), count + 1)
-    starts, ends = edges[:-1].astype(int), np.ceil(edges[1:]).astype(int)
-    taps = starts[:, None] + np.arange((ends - starts).max())
-    overlaps = np.minimum(edges[1:, None], taps + 1) - np.maximum(edges[:-1, None], taps)
-    weights = (overlaps * count / len(values)).astype(np.float32)
-    result: Any = np.empty((count, *values.shape[1:]), np.float32)
-    for row, start, end, weight in zip(result, starts, ends, weights, strict=True):
-        np.einsum("k,kwc->wc", weight[: end - start], linearize(values[start:end]), out=row)
-    return result
-
-
-def _with_alpha(linear: np.ndarray) -> np.ndarray:
-    rgba = np.ones((*linear.shape[:2], 4), np.float32)
-    rgba[..., : linear.shape[2]] = linear
-    return rgba
