@@ -16,7 +16,6 @@ from typing import Any
 
 from benchmarks import rows
 from benchmarks.timing import Options
-from everlight_jax.cache import compiler_options
 
 # On a borrowed card, one slow row must not use up the others' turn.
 BORROWED_SECONDS = 20
@@ -131,8 +130,6 @@ def _serve(name: str, options: Options, pipe: Connection) -> None:
     on_gpu = options.device == "gpu" and name.endswith("/jax") and "agreement" not in name
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if on_gpu else "cpu"
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    flags = [f"--{name}={str(on).lower()}" for name, on in compiler_options(options.device).items()]
-    os.environ.setdefault("XLA_FLAGS", " ".join(flags))
     try:
         measure = rows.prepare(name, options)
         machine = _machine(options)

@@ -7,8 +7,23 @@ from typing import Any
 
 
 def compiler_options(platform: str) -> dict[str, Any]:
-    """On a GPU, cuBLAS multiplies matrices: tuning a kernel for each of our many shapes is slow."""
-    return {"xla_gpu_enable_triton_gemm": False} if platform == "gpu" else {}
+    """What the package asks of XLA for its own programs."""
+    import jax
+
+    if platform == "gpu":
+        # cuBLAS multiplies matrices: tuning a kernel for each of our many shapes is slow.
+        return {"xla_gpu_enable_triton_gemm": False}
+    if platform != "cpu":
+        return {}
+    options: dict[str, Any] = {
+        "xla_cpu_prefer_vector_width": 512,
+        # Each call gets its working memory anew from the system, at a cost for every page.
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    }
+    if jax.__version_info__ < (0, 11):
+        # This pass drops optimisation barriers before fusion. Later releases keep them.
+        options["xla_disable_hlo_passes"] = "cse_barrier_expander"
+    return options
 
 
 def use_compilation_cache() -> None:

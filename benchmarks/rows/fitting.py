@@ -8,6 +8,7 @@ import numpy as np
 
 from benchmarks.inputs import panoramas
 from benchmarks.timing import Figure, Measure, Options, median_seconds
+from everlight_jax.cache import compiler_options
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.sphere import luminance
 from everlight_jax.lights.components import sphere_percentile
@@ -23,7 +24,10 @@ def batched(options: Options) -> Measure:
     size = GPU_BATCH if options.device == "gpu" else 1
     count = max(size, len(maps))
     batches = jax.device_put(np.split(np.resize(maps, (count, *maps.shape[1:])), count // size))
-    fit = jax.jit(jax.vmap(fit_panorama) if size > 1 else lambda one: fit_panorama(one[0]))
+    fit = jax.jit(
+        jax.vmap(fit_panorama) if size > 1 else lambda one: fit_panorama(one[0]),
+        compiler_options=compiler_options(options.device),
+    )
 
     def run() -> list[Any]:
         return jax.block_until_ready([fit(batch) for batch in batches])

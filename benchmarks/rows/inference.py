@@ -1,5 +1,6 @@
 """The shipped model, from a photo to its lights and its 1024×512 maps."""
 
+import functools
 import itertools
 
 import jax
@@ -8,6 +9,7 @@ import numpy as np
 import everlight_jax
 from benchmarks.inputs import photo
 from benchmarks.timing import Figure, Measure, Options, median_seconds
+from everlight_jax.cache import compiler_options
 from everlight_jax.inference import pipeline
 from everlight_jax.inference.options import Options as PhotoOptions
 from everlight_jax.inference.subject import Subject
@@ -23,7 +25,10 @@ def pure(options: Options, size: int) -> Measure:
     each = [Subject.read(photo(ROWS, COLUMNS, n)).inputs(PhotoOptions()) for n in range(size)]
     batch = jax.tree.map(lambda *fields: np.stack(fields).astype(np.float32), *each)
     arguments = jax.device_put((params, batch, np.arange(size, dtype=np.uint32)))
-    estimate = jax.jit(lambda *arguments: pipeline.estimate(networks, *arguments))
+    estimate = jax.jit(
+        functools.partial(pipeline.estimate, networks),
+        compiler_options=compiler_options(options.device),
+    )
     jax.block_until_ready(estimate(*arguments))
 
     def measure() -> list[Figure]:

@@ -10,6 +10,7 @@ import jax
 
 from benchmarks.reference import REDUCED, REFERENCE, TINY, Reference
 from benchmarks.timing import Figure, Measure, Options, median_seconds
+from everlight_jax.cache import compiler_options
 
 
 def for_training(options: Options) -> Reference:
@@ -43,10 +44,9 @@ def train(options: Options) -> Measure:
     state = jax.jit(reference.start)(reference.params())
     images = jax.device_put(reference.batch()[:2])
     with ThreadPoolExecutor() as pool:
-        compiling = [
-            pool.submit(jax.jit(step, donate_argnums=0).lower(state, *images).compile)
-            for step in (reference.step, reference.r1_step)
-        ]
+        steps = (jax.jit(step, donate_argnums=0) for step in (reference.step, reference.r1_step))
+        settings = compiler_options(options.device)
+        compiling = [pool.submit(step.lower(state, *images).compile, settings) for step in steps]
 
     def run(number: int) -> Any:
         nonlocal state
@@ -61,7 +61,7 @@ def train(options: Options) -> Measure:
 def forward(options: Options, batch_size: int) -> Measure:
     reference = for_forward(options, batch_size)
     arguments = jax.device_put((reference.params()["generator"], reference.batch()))
-    generate = jax.jit(reference.generate)
+    generate = jax.jit(reference.generate, compiler_options=compiler_options(options.device))
     generate(*arguments).block_until_ready()
     return lambda: forward_figures(
         reference,

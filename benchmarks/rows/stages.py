@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from benchmarks.timing import Figure, Measure, Options, median_seconds
+from everlight_jax.cache import compiler_options
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.lights.fit import fit_panorama
 from everlight_jax.training.config import load_config
@@ -23,8 +24,9 @@ def share_of_eight(options: Options, name: str) -> Measure:
     layout = Layout(jax.devices()[:1], size, config.shard_state)
     programs = Programs(make_stage(name, config), config, layout)
     with ThreadPoolExecutor() as pool:
-        start = pool.submit(programs.start().compile)
-        steps = {every: pool.submit(each.compile) for every, each in programs.steps().items()}
+        settings = compiler_options(options.device)
+        start = pool.submit(programs.start().compile, settings)
+        steps = {n: pool.submit(each.compile, settings) for n, each in programs.steps().items()}
         batch = jax.device_put(_batch(config.panorama_height, size), layout.batch)
     run = start.result()(np.uint32(0))
 

@@ -22,8 +22,8 @@ from everlight_jax.cache import compiler_options
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.atomic import atomic_file
 
-# The folders whose code can end up in a trace.
-SOURCES = ("geometry", "lights", "render", "models", "inference")
+# The modules whose code can end up in a trace.
+SOURCES = ("backend", "geometry/*", "lights/*", "render/*", "models/*", "inference/*")
 SETTINGS = ("enable_x64", "default_matmul_precision", "default_prng_impl", "threefry_partitionable")
 
 
@@ -99,7 +99,7 @@ def _environment() -> tuple[Any, ...]:
 
 def _hash_sources() -> str:
     package, digest = Path(__file__).parents[1], hashlib.sha256()
-    for path in sorted(path for folder in SOURCES for path in (package / folder).glob("*.py")):
+    for path in sorted(path for pattern in SOURCES for path in package.glob(f"{pattern}.py")):
         digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -7,6 +7,7 @@ Networks work relative to the photo's mean brightness, so that exposure is never
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backend import computed_once
 from everlight_jax.geometry.sphere import luminance
 
 # A pixel with a channel above this share of white is clipped: its radiance may be far higher.
@@ -33,7 +34,7 @@ def split_alpha(image: Float[Array, "*b 4"]) -> tuple[Float[Array, "*b 3"], Floa
 
 def photo_level(color: Float[Array, "h w 3"], alpha: Float[Array, "h w 1"]) -> Float[Array, ""]:
     """The mean luminance of what was observed, kept above zero for a black photo."""
-    total = jnp.sum(luminance(color) * alpha[..., 0])
+    total = jnp.sum(computed_once(luminance(color) * alpha[..., 0]))
     return jnp.maximum(total / jnp.maximum(alpha.sum(), 1e-6), 1e-5)
 
 

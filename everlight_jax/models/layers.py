@@ -5,7 +5,8 @@ convolution and filter, so that no network can see the seam. Parameters are floa
 to the activations' type.
 
 The forms are the ones that XLA runs fast: filters are sums of shifted slices, modulation scales
-activations rather than weights, and upsampling is a plain convolution into sub-pixels.
+activations rather than weights, and upsampling is a plain convolution into sub-pixels. A CPU
+takes some convolutions in the forms of `cpu_convolutions`.
 """
 
 import math
@@ -15,10 +16,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from everlight_jax.backend import computed_once, on_cpu
+from everlight_jax.models import cpu_convolutions as cpu
+
 
 def activation_type() -> jnp.dtype:
     """bfloat16 on accelerators. On CPUs float32 is the faster."""
-    return jnp.dtype(jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16)
+    return jnp.dtype(jnp.float32 if on_cpu() else jnp.bfloat16)
 
 
 def wrap(x: Array, left: int, right: int) -> Array:
@@ -27,9 +31,14 @@ def wrap(x: Array, left: int, right: int) -> Array:
 
 def convolve(x: Array, kernel: Array, rows: tuple[int, int] = (0, 0), stride: int = 1) -> Array:
     """Pads only the rows, with zeros."""
+    kernel = kernel.astype(x.dtype)
+    if on_cpu() and (rows, stride) == ((1, 1), 1) and cpu.suits_winograd(x, kernel):
+        return cpu.by_winograd(x, kernel, convolve)
+    if on_cpu() and cpu.suits_patches(x, kernel, stride):
+        return cpu.by_patches(jnp.pad(x, ((0, 0), rows, (0, 0), (0, 0))), kernel, stride)
     layout = ("NHWC", "HWIO", "NHWC")
     return jax.lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), (stride, stride), (rows, (0, 0)), dimension_numbers=layout
+        x, kernel, (stride, stride), (rows, (0, 0)), dimension_numbers=layout
     )
 
 
@@ -56,13 +65,15 @@ def downsample_convolve(x: Array, kernel: Array) -> Array:
 
 def upsample_convolve(x: Array, kernel: Array) -> Array:
     """A transposed 3×3 convolution of stride two, then the filter."""
+    # As the convolution's own, uneven padding makes its gradient twenty times slower on CPUs.
+    padded = jnp.pad(wrap(x, 1, 2), ((0, 0), (1, 2), (0, 0), (0, 0)))
+    if on_cpu():
+        return 4 * smooth(cpu.transposed_by_taps(padded, kernel.astype(x.dtype))[:, :-1, :-1])
     *_, inputs, outputs = kernel.shape
     # Output 2p + r takes input p − 1 through tap r + 2 and input p through tap r.
     taps = jnp.pad(4 * kernel, ((1, 0), (1, 0), (0, 0), (0, 0)))
     taps = taps.reshape(2, 2, 2, 2, inputs, outputs)[::-1, :, ::-1]
     taps = taps.transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, inputs, 4 * outputs)
-    # As the convolution's own, uneven padding makes its gradient twenty times slower on CPUs.
-    padded = jnp.pad(wrap(x, 1, 2), ((0, 0), (1, 2), (0, 0), (0, 0)))
     return smooth(unpack_pixels(convolve(padded, taps), 2)[:, :-1, :-1])
 
 
@@ -73,7 +84,7 @@ def upsample(x: Array) -> Array:
     x = 0.75 * x[:, 1:-1, None] + 0.25 * jnp.stack([x[:, :-2], x[:, 2:]], axis=2)
     x = wrap(x.reshape(batch, 2 * rows, columns, channels), 1, 1)
     x = 0.75 * x[:, :, 1:-1, None] + 0.25 * jnp.stack([x[:, :, :-2], x[:, :, 2:]], axis=3)
-    return x.reshape(batch, 2 * rows, 2 * columns, channels)
+    return computed_once(x.reshape(batch, 2 * rows, 2 * columns, channels))
 
 
 def pack_pixels(x: Array, size: int) -> Array:
@@ -105,10 +116,25 @@ def leaky_relu(x: Array) -> Array:
     return nn.leaky_relu(x, 0.2) * math.sqrt(2)
 
 
-def equalized_kernel(module: nn.Module, shape: tuple[int, ...], rate: float = 1.0) -> Array:
-    """Stored at unit variance and scaled on use, so that all layers learn at one rate."""
+def equalized_kernel(
+    module: nn.Module, shape: tuple[int, ...], rate: float = 1.0
+) -> tuple[Array, float]:
+    """Stored at unit variance and scaled on use, so that all layers learn at one rate.
+
+    The number is what remains to scale the output by. An accelerator scales the kernel as it casts
+    it; on a CPU that would be a copy.
+    """
     kernel = module.param("kernel", nn.initializers.normal(1 / rate), shape)
-    return kernel * (rate / math.sqrt(math.prod(shape[:-1])))
+    gain = rate / math.sqrt(math.prod(shape[:-1]))
+    return (kernel, gain) if on_cpu() else (kernel * gain, 1.0)
+
+
+def _tap_energy(kernel: Array) -> Array:
+    """The squares of a kernel, summed over its rows and columns."""
+    if on_cpu():  # Where a reduction over leading axes is ten times slower.
+        first, *others = jnp.unstack(kernel.reshape(-1, *kernel.shape[2:]))
+        return sum((tap**2 for tap in others), first**2)
+    return jnp.sum(kernel**2, axis=(0, 1))
 
 
 class Dense(nn.Module):
@@ -118,9 +144,9 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = equalized_kernel(self, (x.shape[-1], self.features), self.rate)
+        kernel, gain = equalized_kernel(self, (x.shape[-1], self.features), self.rate)
         bias = self.param("bias", nn.initializers.constant(self.initial_bias), (self.features,))
-        return x @ kernel.astype(x.dtype) + (bias * self.rate).astype(x.dtype)
+        return x @ kernel.astype(x.dtype) * gain + (bias * self.rate).astype(x.dtype)
 
 
 class Conv(nn.Module):
@@ -133,8 +159,8 @@ class Conv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
-        kernel = equalized_kernel(self, (self.size, self.size, x.shape[-1], self.features))
-        x = downsample_convolve(x, kernel) if self.down else panorama_convolve(x, kernel)
+        kernel, gain = equalized_kernel(self, (self.size, self.size, x.shape[-1], self.features))
+        x = (downsample_convolve if self.down else panorama_convolve)(x, kernel) * gain
         if self.linear:
             return x
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
@@ -149,9 +175,9 @@ class ModulatedConv(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, style: Array, noise: Array) -> Array:
-        kernel = equalized_kernel(self, (3, 3, x.shape[-1], self.features))
+        kernel, gain = equalized_kernel(self, (3, 3, x.shape[-1], self.features))
         scale = Dense(x.shape[-1], initial_bias=1.0, name="affine")(style)
-        demodulation = jax.lax.rsqrt(scale**2 @ jnp.sum(kernel**2, axis=(0, 1)) + 1e-8)
+        demodulation = gain * jax.lax.rsqrt(gain**2 * scale**2 @ _tap_energy(kernel) + 1e-8)
         x = x * scale.astype(x.dtype)[:, None, None]
         x = upsample_convolve(x, kernel) if self.up else panorama_convolve(x, kernel)
         strength = self.param("noise_strength", nn.initializers.zeros, ())
@@ -168,8 +194,8 @@ class ToImage(nn.Module):
 
     @nn.compact
     def __call__(self, x: Array, style: Array) -> Array:
-        kernel = equalized_kernel(self, (x.shape[-1], self.features))
+        kernel, gain = equalized_kernel(self, (x.shape[-1], self.features))
         scale = Dense(x.shape[-1], initial_bias=1.0, name="affine")(style)
-        kernels = (scale[:, :, None] * kernel).astype(x.dtype)
+        kernels = (gain * scale[:, :, None] * kernel).astype(x.dtype)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return jnp.einsum("bhwi,bio->bhwo", x, kernels).astype(jnp.float32) + bias

@@ -69,6 +69,35 @@ def test_no_layer_can_see_the_seam(operation, shift):
     np.testing.assert_allclose(turned, np.roll(operation(IMAGE), shift, axis=2), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (layers.Conv(48), (1, 8, 16, 48)),
+        (layers.Conv(48), (2, 32, 16, 48)),
+        (layers.Conv(16), (1, 2, 4, 3)),
+        (layers.Conv(16, down=True), (1, 4, 8, 3)),
+        (layers.Conv(2, size=1, down=True), (2, 8, 16, 3)),
+        (layers.ModulatedConv(5, up=True), (2, 4, 8, 3)),
+    ],
+)
+def test_the_forms_for_a_cpu_and_an_accelerator_agree(layer, shape, monkeypatch):
+    inputs = [random.normal(size=shape).astype(np.float32)]
+    if isinstance(layer, layers.ModulatedConv):
+        inputs += [random.normal(size=each).astype(np.float32) for each in ((2, 4), (2, 8, 16))]
+    params = jax.jit(layer.init)(jax.random.key(0), *inputs)
+
+    def output_and_gradients(on_cpu):
+        def run(*arguments):
+            output, pull_back = jax.vjp(layer.apply, *arguments)
+            return output, pull_back(jax.numpy.sin(output))
+
+        monkeypatch.setattr(layers, "on_cpu", lambda: on_cpu)
+        return jax.tree.leaves(jax.jit(run)(params, *inputs))
+
+    for found, expected in zip(*map(output_and_gradients, (True, False)), strict=True):
+        np.testing.assert_allclose(found, expected, atol=2e-5 * np.abs(expected).max())
+
+
 def test_a_fixup_block_starts_as_the_identity():
     output, _ = jax.jit(FixupBlock(4).init_with_output)(jax.random.key(0), IMAGE)
     np.testing.assert_array_equal(output, IMAGE)
