@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
 from everlight_jax.cli.terminal import describe_devices, progress, report_error
 from everlight_jax.errors import UsageError
@@ -62,6 +63,7 @@ def estimate(
         _refuse_early(inputs[0])
     if device == "cpu" and "jax" not in sys.modules:
         os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would still claim the accelerator's memory.
+    reuse_freed_memory()
 
     from everlight_jax.inference.batch import run_jobs
     from everlight_jax.inference.estimator import load

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from everlight_jax.backend import computed_once
 from everlight_jax.geometry.sphere import EXACT, solid_angles
 
 
@@ -34,6 +35,7 @@ def upsample_map(envmap: Float[Array, "*b H W C"], height: int) -> Float[Array, 
         position = (np.arange(size) + 0.5) * source / size - 0.5
         below = np.floor(position).astype(np.int32)
         share = (position - below).astype(np.float32).reshape(-1, *[1] * (-axis - 1))
+        envmap = computed_once(envmap)
         first, second = (
             jnp.take(envmap, index % source if wraps else index.clip(0), axis=axis, mode="clip")
             for index in (below, below + 1)

@@ -30,11 +30,15 @@ def angles_from_direction(direction: Float[Array, "*b 3"]) -> tuple[Array, Array
     return jnp.degrees(jnp.arctan2(x, -z)), jnp.degrees(jnp.arctan2(y, jnp.hypot(x, z)))
 
 
-def directions(height: int) -> Float[Array, "H W 3"]:
-    """The direction through the centre of each texel."""
-    step = 180 / height
-    azimuth = (jnp.arange(2 * height) + 0.5) * step - 180
-    elevation = 90 - (jnp.arange(height) + 0.5) * step
+def directions(height: int, tile: tuple[Array, Array, int] | None = None) -> Float[Array, "H W 3"]:
+    """The direction through the centre of each texel.
+
+    With `tile`, only those of one square: its row and column among such squares, and its size.
+    """
+    step, rows, columns = 180 / height, jnp.arange(height), jnp.arange(2 * height)
+    if tile:
+        rows, columns = (place * tile[2] + jnp.arange(tile[2]) for place in tile[:2])
+    azimuth, elevation = (columns + 0.5) * step - 180, 90 - (rows + 0.5) * step
     # Behind the barriers, XLA neither spends seconds folding tables of directions into constants
     # nor takes the sines anew for every texel.
     azimuth, elevation = jax.lax.optimization_barrier((azimuth, elevation))

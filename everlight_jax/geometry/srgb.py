@@ -6,7 +6,8 @@ from jaxtyping import Array, ArrayLike
 
 def srgb_from_linear(linear: ArrayLike) -> Array:
     linear = jnp.clip(linear, 0, 1)
-    curved = 1.055 * jnp.maximum(linear, 0.0031308) ** (1 / 2.4) - 0.055
+    # A CPU takes powers one at a time, but logarithms and exponentials as vectors.
+    curved = 1.055 * jnp.exp(jnp.log(jnp.maximum(linear, 0.0031308)) / 2.4) - 0.055
     return jnp.where(linear <= 0.0031308, 12.92 * linear, curved)
 
 

@@ -95,8 +95,11 @@ class Model:
             sources = subject.camera_source(options, programs.networks.estimates_camera)
             subject = subject._replace(detail=None)
             basis = Basis(subject, prediction, view, sources, self.weights_hash)
-            results.append(Result(programs, basis, lit(prediction.lights), options, False, maps))
-            results[-1].maps()
+            lights = lit(prediction.lights)
+            maps = Result(programs, basis, lights, options, False, maps).maps()
+            # A result that is kept holds none of the device's memory.
+            basis = dataclasses.replace(basis, view=np.asarray(view))
+            results.append(Result(programs, basis, lights, options, False, maps))
         return results
 
     def open(self, folder: str | os.PathLike) -> Result:

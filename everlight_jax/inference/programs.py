@@ -7,13 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
-from jaxtyping import Array
+from jaxtyping import Array, ArrayLike
 
+from everlight_jax.backend import on_cpu
 from everlight_jax.cache import compiler_options
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.warp import photo_to_panorama
+from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
 from everlight_jax.inference.options import DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
@@ -30,7 +31,8 @@ ACCELERATOR_BATCH = 8
 
 def _view(height: int, photo: Array, camera: Camera) -> Array:
     # In a large map the texels are about as fine as the photo's pixels.
-    return photo_to_panorama(photo, camera, height, supersample=2 if height <= 1024 else 1)
+    warp = photo_to_panorama_by_tiles if on_cpu() else photo_to_panorama
+    return warp(photo, camera, height, supersample=2 if height <= 1024 else 1)
 
 
 def _shrunk(height: int, residual: Array, lights: Lights) -> Maps:
@@ -43,7 +45,7 @@ def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any)
 
     def one(inputs: Inputs, detail: Array, seed: Array) -> tuple[Prediction, Array, Maps]:
         prediction = pipeline.predict(networks, params, inputs)
-        view = _view(SQUARE, detail, prediction.camera)
+        view = photo_to_panorama(detail, prediction.camera, SQUARE)
         return prediction, view, pipeline.synthesize(networks, params, view, prediction, seed)
 
     return jax.vmap(one)(*batch)
@@ -80,10 +82,11 @@ class Programs:
     def predict(self, inputs: Inputs) -> Prediction:
         return jax.device_get(_predict(*self._prepared, _floats(inputs), device=self.devices[0]))
 
-    def warp(self, photo: Any, camera: Camera, height: int) -> np.ndarray:
-        return np.asarray(_warp(height, *_floats((photo, camera)), device=self.devices[0]))
+    def warp(self, photo: Any, camera: Camera, height: int) -> Array:
+        """The view stays on the device, where `synthesize` reads it."""
+        return _warp(height, *_floats((photo, camera)), device=self.devices[0])
 
-    def synthesize(self, view: np.ndarray, prediction: Prediction, seed: int, height: int) -> Maps:
+    def synthesize(self, view: ArrayLike, prediction: Prediction, seed: int, height: int) -> Maps:
         prediction = _floats(prediction._replace(lights=_padded(prediction.lights)))
         arguments = *self._prepared, view, prediction, np.uint32(seed)
         maps = _synthesize(*arguments, device=self.devices[0])
@@ -91,11 +94,12 @@ class Programs:
 
     def estimate(
         self, group: Sequence[tuple[Subject, Options]], size: int
-    ) -> list[tuple[Prediction, np.ndarray, Maps | None]]:
+    ) -> list[tuple[Prediction, Any, Maps | None]]:
         """The prediction, view and maps of each photo, from one batch over all the devices.
 
         A short batch is filled to `size` with repeats. A `size` of 1 goes by the programs that
-        edits use, so that the first edit need not compile, and leaves the maps to `synthesize`.
+        edits use, so that the first edit need not compile, and leaves the maps to `synthesize`
+        and the view on the device.
         """
         if size == 1:
             ((subject, options),) = group

@@ -4,6 +4,7 @@ import dataclasses
 import math
 import os
 import warnings
+import zlib
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -112,7 +113,7 @@ class Result:
             return self
         basis = self._predicted(camera._replace(**changes))
         sources = basis.camera_source | dict.fromkeys(changes, "given")
-        view = self._view(basis.prediction.camera, SQUARE)
+        view = np.asarray(self._view(basis.prediction.camera, SQUARE))
         basis = dataclasses.replace(basis, view=view, camera_source=sources)
         return self._changed(basis=basis, lights=lit(basis.prediction.lights))
 
@@ -155,10 +156,13 @@ class Result:
         drawn = lights_document(*document, **extra)
         record = storage.Record(origin, self.weights_hash, asked, self.width, drawn)
         with storage.new_result(folder, record) as draft:
-            write_hdr(draft / storage.ENVMAP, self.envmap)
-            write_hdr(draft / storage.RESIDUAL, self.residual)
+            # Computed floats have no spare bits: ZIP would take 80 ms to save 4% of the bytes.
+            write_hdr(draft / storage.ENVMAP, self.envmap, compress=False)
+            write_hdr(draft / storage.RESIDUAL, self.residual, compress=False)
             write_lights(draft / storage.LIGHTS, *document, **extra)
-            ranked.preview().save(draft / storage.PREVIEW, compress_level=1)
+            ranked.preview().save(
+                draft / storage.PREVIEW, compress_level=1, compress_type=zlib.Z_RLE
+            )
             write_basis(draft, self.basis)
         return folder
 
@@ -186,7 +190,7 @@ class Result:
         hashed = self.programs.weights_hash
         return dataclasses.replace(self.basis, prediction=prediction, weights_hash=hashed)
 
-    def _view(self, camera: Camera, height: int) -> np.ndarray:
+    def _view(self, camera: Camera, height: int) -> jax.Array:
         side = DETAIL if height == SQUARE else MAX_SIDE
         return self.programs.warp(self.photo.resized(side, side), camera, height)
 

@@ -18,6 +18,7 @@ from everlight_jax.io.photos import Photo, read_photo
 SQUARE = DEFAULT_WIDTH // 2
 # The map's texels are filled from a finer one. From SQUARE, a busy photo is 3% off at the median.
 DETAIL = 2 * SQUARE
+_EVEN = np.arange(0, DETAIL, 2)  # `take` moves whole pixels, faster than a slice with a step.
 
 
 class Subject(NamedTuple):
@@ -32,7 +33,7 @@ class Subject(NamedTuple):
         photo = read_photo(source)
         detail = photo.resized(DETAIL, DETAIL)
         rows = detail[::2] + detail[1::2]
-        square = (rows[:, ::2] + rows[:, 1::2]) / 4
+        square = (rows.take(_EVEN, axis=1) + rows.take(_EVEN + 1, axis=1)) / 4
         if photo.values.dtype.kind != "f":
             square = square.astype(np.float16)
         if origin is None and isinstance(source, str | os.PathLike):

@@ -34,7 +34,7 @@ def read_hdr(path: str | os.PathLike) -> np.ndarray:
     return read_linear(Path(path)).rgb
 
 
-def write_hdr(path: str | os.PathLike, array: Any) -> None:
+def write_hdr(path: str | os.PathLike, array: Any, compress: bool = True) -> None:
     """Writes `[H, W, 3]` atomically, as float32 EXR (alpha allowed) or Radiance, by suffix."""
     path = Path(path)
     # The binding scrambles an array that is not contiguous, without a word.
@@ -46,7 +46,7 @@ def write_hdr(path: str | os.PathLike, array: Any) -> None:
     height, width, channels = pixels.shape
     # Half floats and the DWA codecs both turn a sun above 65,504 into infinity.
     spec = oiio.ImageSpec(width, height, channels, "float")
-    spec.attribute("compression", "zip:1")
+    spec.attribute("compression", "zip:1" if compress else "none")
     # The writer would stamp the present time, and equal maps should be equal files.
     spec.attribute("DateTime", "1970:01:01 00:00:00")
     with atomic_file(path) as draft:

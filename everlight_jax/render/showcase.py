@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from everlight_jax.backend import computed_once
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sampling import sample_image, sample_map
@@ -52,7 +53,7 @@ def render_showcase(envmap: Float[Array, "H W 3"]) -> tuple[Float[Array, "320 10
     upward = jnp.maximum(directions(CELL_ROWS)[..., 1], 0)
     irradiance = jnp.sum(luminance(sources.cells) * upward)
     irradiance += jnp.sum(luminance(sources.flux) * sources.direction[:, 1])
-    return image, FLOOR_COLOR * irradiance / jnp.pi
+    return computed_once(image), FLOOR_COLOR * irradiance / jnp.pi
 
 
 def _floor_lines() -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +69,7 @@ def _tiles(x: ArrayLike, z: ArrayLike, footprint: ArrayLike) -> Array:
         jnp.clip((jnp.abs(line / _TILE % 2 - 1) - 0.5) * _TILE / footprint, -1, 1)
         for line in (jnp.add(x, z), jnp.subtract(x, z))
     )
-    return 1 + 0.045 * (first * second)[..., None]
+    return computed_once(1 + 0.045 * first * second)[..., None]
 
 
 def _soft_floor(sources: Sources) -> Float[Array, "z x 3"]:
