@@ -15,15 +15,22 @@ from jaxtyping import Array
 
 from everlight_jax.backend import computed_once
 
+_MANY_PRODUCTS, _MANY_WEIGHTS = 2e8, 7e5
 _TILE = 4  # The rows that Winograd's method makes at once.
 # Where its polynomials are evaluated, besides infinity. These round less than 0, ±1 and ±2.
 _POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 
 
+def is_large(x: Array, kernel: Array) -> bool:
+    """These forms are many operations each, and only a large layer repays compiling them."""
+    return x[..., 0].size * kernel.size >= _MANY_PRODUCTS or kernel.size >= _MANY_WEIGHTS
+
+
 def suits_patches(x: Array, kernel: Array, stride: int) -> bool:
     """Whether the patches take no more than about the memory of the kernel, or of `x`."""
     rows, columns, _, outputs = kernel.shape
-    return x[..., 0].size <= 2.5 * outputs * stride**2 or rows * columns <= stride**2
+    are_few = x[..., 0].size <= 2.5 * outputs * stride**2
+    return (are_few and is_large(x, kernel)) or rows * columns <= stride**2
 
 
 def by_patches(x: Array, kernel: Array, stride: int) -> Array:
@@ -42,8 +49,8 @@ def by_patches(x: Array, kernel: Array, stride: int) -> Array:
 def suits_winograd(x: Array, kernel: Array) -> bool:
     """Whether the products that it saves outweigh transforming `x` and the kernel."""
     rows, _, inputs, outputs = kernel.shape
-    is_large = min(inputs, outputs) >= 48 and 2 * x[..., 0].size >= outputs
-    return rows == 3 and x.shape[1] % _TILE == 0 and is_large
+    is_dense = min(inputs, outputs) >= 48 and 2 * x[..., 0].size >= outputs
+    return rows == 3 and x.shape[1] % _TILE == 0 and is_dense and is_large(x, kernel)
 
 
 def by_winograd(x: Array, kernel: Array, convolve: Callable[[Array, Array], Array]) -> Array:

@@ -67,7 +67,7 @@ def upsample_convolve(x: Array, kernel: Array) -> Array:
     """A transposed 3×3 convolution of stride two, then the filter."""
     # As the convolution's own, uneven padding makes its gradient twenty times slower on CPUs.
     padded = jnp.pad(wrap(x, 1, 2), ((0, 0), (1, 2), (0, 0), (0, 0)))
-    if on_cpu():
+    if on_cpu() and cpu.is_large(x, kernel):
         return 4 * smooth(cpu.transposed_by_taps(padded, kernel.astype(x.dtype))[:, :-1, :-1])
     *_, inputs, outputs = kernel.shape
     # Output 2p + r takes input p − 1 through tap r + 2 and input p through tap r.

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import signal
 
-from everlight_jax.models import layers
+from everlight_jax.models import cpu_convolutions, layers
 from everlight_jax.models.discriminators import minibatch_deviation
 from everlight_jax.models.encoding import decode_radiance, encode_radiance
 from everlight_jax.models.fixup import FixupBlock
@@ -81,6 +81,7 @@ def test_no_layer_can_see_the_seam(operation, shift):
     ],
 )
 def test_the_forms_for_a_cpu_and_an_accelerator_agree(layer, shape, monkeypatch):
+    monkeypatch.setattr(cpu_convolutions, "_MANY_PRODUCTS", 0)
     inputs = [random.normal(size=shape).astype(np.float32)]
     if isinstance(layer, layers.ModulatedConv):
         inputs += [random.normal(size=each).astype(np.float32) for each in ((2, 4), (2, 8, 16))]
