@@ -25,7 +25,8 @@ def sphere_percentile(values: Float[Array, "H W"], percent: float) -> Float[Arra
 
     matches = bits == jax.lax.fori_loop(0, 31, decide_bit, jnp.int32(0))
     # Reading the value from its texel lets the gradient through.
-    return values.ravel()[jnp.argmax(matches)]
+    row = jnp.argmax(matches.any(axis=1))
+    return values[row, jnp.argmax(matches[row])]
 
 
 def blur_across_seam(values: Float[Array, "H W"], sigma: float) -> Float[Array, "H W"]:

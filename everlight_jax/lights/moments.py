@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from everlight_jax.backend import computed_once, on_cpu
 from everlight_jax.geometry.sphere import EXACT, directions, normalize, solid_angles
 from everlight_jax.lights.gaussians import Lights
 
@@ -66,6 +67,10 @@ class Moments:
             return self
 
         def total(values: Array) -> Array:
+            values = computed_once(values)
+            if factor == 2 and on_cpu():  # Where slices are faster than so short a reduction.
+                rows = values[::2] + values[1::2]
+                return rows[:, ::2] + rows[:, 1::2]
             rows = values.reshape(height, factor, *values.shape[1:]).sum(1)
             return rows.reshape(height, 2 * height, factor, *values.shape[2:]).sum(2)
 
@@ -83,11 +88,11 @@ class Moments:
     def _pool(
         self, total: Callable[[Array], Array], hand_back: Callable[[Array], Array]
     ) -> "Moments":
-        flux = total(self.flux)
+        own, flux = self.weight, total(self.flux)
         weight = jnp.maximum(flux.mean(-1), NO_FLUX)
-        centroid = total(self.weight[..., None] * self.centroid) / weight[..., None]
+        centroid = total(own[..., None] * self.centroid) / weight[..., None]
         spread = self.spread + squared_distance(self.centroid, hand_back(centroid))
-        return Moments(flux, centroid, total(self.weight * spread) / weight)
+        return Moments(flux, centroid, total(own * spread) / weight)
 
 
 def squared_distance(a: Float[Array, "*b 3"], b: Float[Array, "*b 3"]) -> Float[Array, " *b"]:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from everlight_jax.backend import computed_once
 from everlight_jax.geometry.sphere import directions, solid_angles
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.lights.moments import NO_FLUX, Moments, squared_distance
@@ -29,8 +30,9 @@ def split_sun(light_map: Float[Array, "H W 3"]) -> tuple[Moments, Float[Array, "
     """
     height = len(light_map)
     texel = np.pi / height
-    brightness = light_map.mean(-1)
-    row, column = jnp.divmod(jnp.argmax(brightness), 2 * height)
+    brightness = computed_once((light_map[..., 0] + light_map[..., 1] + light_map[..., 2]) / 3)
+    row = jnp.argmax(brightness.max(axis=1))
+    column = jnp.argmax(brightness[row])
     # Whole rows, which serve at the seam and the poles too.
     rows = 2 * int(SUN_RADIUS / texel + 3) + 1
     top = jnp.clip(row - rows // 2, 0, height - rows)
@@ -45,7 +47,9 @@ def split_sun(light_map: Float[Array, "H W 3"]) -> tuple[Moments, Float[Array, "
     core = jnp.maximum(strip - sky, 0) * inside
     nowhere = jnp.zeros(core.shape[:2], jnp.int32)
     sun = Moments(core * area, grid, nowhere.astype(jnp.float32)).pool_groups(nowhere, 1)
-    found = (sun.spread[0] < 2 * SUN_SIGMA**2) & (brightness.max() > SUN_CONTRAST * sky.mean())
+    found = (sun.spread[0] < 2 * SUN_SIGMA**2) & (
+        brightness[row, column] > SUN_CONTRAST * sky.mean()
+    )
     rest = jax.lax.dynamic_update_slice_in_dim(light_map, strip - found * core, top, axis=0)
     return Moments(sun.flux * found, sun.centroid, sun.spread), rest
 
