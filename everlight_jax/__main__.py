@@ -1,6 +1,6 @@
 """`python -m everlight_jax` is the `everlight` command."""
 
-from everlight_jax.cli import main
+from everlight_jax.cli import run
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    run()

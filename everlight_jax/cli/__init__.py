@@ -5,10 +5,12 @@ Each subcommand is a function in its own module. It imports JAX and NumPy inside
 """
 
 import io
+import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from contextlib import suppress
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -76,3 +78,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (EverLightError, OSError) as error:
         report_error(error)
         return 1
+
+
+def run() -> NoReturn:
+    """Runs a command and ends the process.
+
+    Python takes over half a second to unload JAX. The brief commands skip that: when they return,
+    their files are closed and their threads joined.
+    """
+    status = main()
+    if sys.argv[1:2] in (["estimate"], ["edit"], ["export"], ["fit"]):
+        with suppress(OSError):  # A closed pipe is left for Python to report.
+            for stream in filter(None, (sys.stdout, sys.stderr)):
+                stream.flush()
+            os._exit(status)
+    sys.exit(status)
