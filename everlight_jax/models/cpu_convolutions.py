@@ -16,6 +16,7 @@ from jaxtyping import Array
 from everlight_jax.backend import computed_once
 
 _MANY_PRODUCTS, _MANY_WEIGHTS = 2e8, 7e5
+_CACHED = 2.5e6  # In numbers.
 _TILE = 4  # The rows that Winograd's method makes at once.
 # Where its polynomials are evaluated, besides infinity. These round less than 0, ±1 and ±2.
 _POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
@@ -27,15 +28,19 @@ def is_large(x: Array, kernel: Array) -> bool:
 
 
 def suits_patches(x: Array, kernel: Array, stride: int) -> bool:
-    """Whether the patches take no more than about the memory of the kernel, or of `x`."""
+    """Whether the patches are small beside the kernel, or beside `x`.
+
+    XLA's strided convolution is slow enough for more of them to pay, while they fit the cache.
+    """
     rows, columns, _, outputs = kernel.shape
-    are_few = x[..., 0].size <= 2.5 * outputs * stride**2
+    are_few = x[..., 0].size <= 2.5 * outputs or (stride > 1 and x.size <= _CACHED)
     return (are_few and is_large(x, kernel)) or rows * columns <= stride**2
 
 
 def by_patches(x: Array, kernel: Array, stride: int) -> Array:
     """One matrix product, without padding. Its gradients need no transposed copy of the kernel."""
     rows, columns, _, outputs = kernel.shape
+    x = computed_once(x) if rows > stride else x
     height, width = x.shape[1] - rows + 1, x.shape[2] - columns + 1
     taps = [
         jax.lax.slice(
