@@ -3,70 +3,136 @@
 A generator that has seen few panoramas cannot invent rooms, so it may start from this echo and
 draw a correction to it. Turning about the vertical keeps horizons level and walls upright, so the
 photo is reflected to and fro in longitude. Above and below, its edges fade to their mean colour.
+The photo's subject is left out, and the surroundings of a close-up go out of focus.
 """
+
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.resize import apply_separable, resize_map, upsample_map
+from everlight_jax.geometry.sphere import flux
 
 SQUEEZE = 0.75  # Fewer and wider reflections than would fit.
 # In radians, how far texture carries past the top and the bottom. Ground is more alike than sky.
 REACH = (0.14, 0.25)
 BROAD_HEIGHT = 16  # Brightness as broad as this map's texels belongs to a light: it is not echoed.
+# Between these shares of foreground a photo turns into a close-up.
+CLOSE_UP = (0.55, 0.85)
+# In radians: the blur of what replaces the subject, down and across; and of a close-up.
+FILL_BLUR, CLOSE_UP_BLUR = (0.015, 0.05), 0.05
+# In radians, how far past the photo's edge its subject and a close-up's sharpness carry.
+SUBJECT_REACH, FOCUS_REACH = 0.05, 0.3
+
+
+class _Folds(NamedTuple):
+    """The block of the photo that is reflected. Lengths are in units of the map's height."""
+
+    top: Array  # The centres of its first and last rows.
+    bottom: Array
+    half_width: Array  # To the centre of its last column.
+    wobble: Float[Array, "2 2"]
+
+    def distances(self, height: int) -> tuple[Array, Array, Array]:
+        """How far each row lies above and below the block, and each column beside it."""
+        row = (jnp.arange(height) + 0.5) / height
+        beside = jnp.maximum(jnp.abs(_azimuths(height)) - self.half_width, 0)
+        return jnp.maximum(self.top - row, 0), jnp.maximum(row - self.bottom, 0), beside
+
+    def reflect(self, image: Float[Array, "H W C"], swapped: bool = False) -> Float[Array, "H W C"]:
+        """`swapped` shows the photo's sides where its middle would be, and the reverse."""
+        height, half_width = len(image), self.half_width
+        above, below, beside = self.distances(height)
+        azimuth, progress = _azimuths(height), beside / jnp.maximum(1 - half_width, 1e-3)
+        wobble = jnp.where(azimuth < 0, self.wobble[0, :, None], self.wobble[1, :, None])
+        progress += 0.1 * jnp.tanh(wobble[0]) * jnp.sin(jnp.pi * progress)
+        progress += 0.04 * jnp.tanh(wobble[1]) * jnp.sin(2 * jnp.pi * progress)
+        # A whole number of folds brings both sides to the photo's centre at the seam.
+        end = 2 * half_width * jnp.maximum(jnp.round(SQUEEZE / (2 * half_width)), 1)
+        travel = jnp.abs(azimuth) - beside + progress * (end - half_width)
+        start = (1 + swapped) * half_width
+        column = _to_and_fro(start + jnp.sign(azimuth) * travel, 2 * half_width) - half_width
+        image = _take(image, (column + 1) * height - 0.5, axis=1)
+
+        # One ever more stretched reflection of each edge, which stops short of the photo's middle.
+        strip = 0.25 * (self.bottom - self.top) + 1e-3
+        row = jnp.clip((jnp.arange(height) + 0.5) / height, self.top, self.bottom)
+        return _take(image, (row + strip * jnp.tanh((above - below) / strip)) * height - 0.5, 0)
 
 
 def echo(
-    image: Float[Array, "H W 3"], coverage: Float[Array, "H W 1"], wobble: Float[Array, "2 2"]
+    image: Float[Array, "H W 3"],
+    coverage: Float[Array, "H W 1"],
+    wobble: Float[Array, "2 2"],
+    foreground: Float[Array, "h w 1"] | None = None,
 ) -> Float[Array, "H W 3"]:
     """`image` is encoded radiance. `wobble`, of unit variance, moves the folds on either side."""
     height = len(image)
     mean = jnp.sum(image * coverage, axis=(0, 1)) / (coverage.sum() + 1e-6)
-    image = coverage * image + (1 - coverage) * mean
-    top, bottom, half_width = _largest_rectangle(coverage[..., 0])
+    photo = coverage * image + (1 - coverage) * mean
+    folds = _Folds(*_largest_rectangle(coverage[..., 0]), wobble)
+    image = folds.reflect(photo)
+    if foreground is not None:
+        small, seen = (resize_map(each, len(foreground)) for each in (photo, coverage))
+        veil = upsample_map(_veil(small, seen, foreground, folds), height)
+        image = image * veil[..., 3:4] + folds.reflect(photo, True) * veil[..., 4:] + veil[..., :3]
 
-    azimuth = jnp.arange(2 * height) + 0.5 - height  # In texels, like the rest.
-    # A whole number of folds brings both sides to the photo's centre at the seam.
-    end = 2 * half_width * jnp.maximum(jnp.round(SQUEEZE * height / (2 * half_width)), 1)
-    progress = jnp.clip((jnp.abs(azimuth) - half_width) / jnp.maximum(height - half_width, 1), 0, 1)
-    first, second = jnp.tanh(jnp.where(azimuth < 0, wobble[0, :, None], wobble[1, :, None]))
-    progress += 0.1 * first * jnp.sin(jnp.pi * progress)
-    progress += 0.04 * second * jnp.sin(2 * jnp.pi * progress)
-    travel = jnp.minimum(jnp.abs(azimuth), half_width) + progress * (end - half_width)
-    column = _reflect(half_width + jnp.sign(azimuth) * travel, 2 * half_width) - half_width
-    image = _take(image, column + height - 0.5, axis=1)
-
-    row = jnp.arange(height)
-    above, below = jnp.maximum(top - row, 0), jnp.maximum(row - bottom, 0)
-    # One ever more stretched reflection of each edge, which stops short of the photo's subject.
-    strip = 0.25 * (bottom - top) + 0.5
-    source = jnp.clip(row, top, bottom) + strip * jnp.tanh((above - below) / strip)
-    image = _take(image, source, axis=0)
-
+    above, below, beside = folds.distances(height)
     broad = resize_map(image, min(BROAD_HEIGHT, height))
     broad = upsample_map(broad - broad.mean(axis=1, keepdims=True), height)
-    image -= broad * jnp.minimum(5 * progress, 0.65)[:, None]
+    image -= broad * jnp.minimum(6 * beside, 0.65)[:, None]
 
-    row_means = image.mean(axis=1)
-    fill = jnp.where((above > 0)[:, None], *(row_means[jnp.int32(each)] for each in (top, bottom)))
-    kept = jnp.exp(-(((above / REACH[0] + below / REACH[1]) * jnp.pi / height) ** 2))[:, None, None]
-    return kept * image + (1 - kept) * fill[:, None]
+    edges = _take(image.mean(axis=1, keepdims=True), jnp.array(folds[:2]) * height - 0.5, axis=0)
+    fill = jnp.where((above > 0)[:, None, None], edges[0], edges[1])
+    kept = jnp.exp(-(((above / REACH[0] + below / REACH[1]) * jnp.pi) ** 2))[:, None, None]
+    return kept * image + (1 - kept) * fill
+
+
+def _veil(photo: Array, coverage: Array, foreground: Array, folds: _Folds) -> Float[Array, "h w 5"]:
+    """The blurred background, and the shares of the plain and swapped reflections to add."""
+    height = len(photo)
+    share = flux(foreground * coverage)[0] / (flux(coverage)[0] + 1e-9)
+    closeness = jnp.clip((share - CLOSE_UP[0]) / (CLOSE_UP[1] - CLOSE_UP[0]), 0, 1)
+
+    def kernel(size: int, blur: float) -> Array:
+        """With tails long enough to reach across any hole."""
+        distance = (jnp.arange(size)[:, None] - jnp.arange(size)) * jnp.pi / height
+        return 1 / (1 + (distance / (blur + closeness * CLOSE_UP_BLUR)) ** 2) ** 2
+
+    # The subject counts a little, in case the photo holds nothing else.
+    weight = coverage * (1.001 - foreground)
+    kernels = kernel(height, FILL_BLUR[0]), kernel(2 * height, FILL_BLUR[1])
+    spread = apply_separable(jnp.concatenate([photo * weight, weight], axis=-1), *kernels)
+    fill = folds.reflect(spread[..., :3] / (spread[..., 3:] + 1e-20))
+
+    above, below, beside = folds.distances(height)
+    distance = jnp.pi * jnp.hypot((above + below)[:, None], beside)[..., None]
+    hidden = folds.reflect(foreground) * -jnp.expm1(-distance / SUBJECT_REACH)
+    focus = 1 + closeness * jnp.expm1(-distance / FOCUS_REACH)
+    plain = focus * (1 - hidden)
+    swapped = focus * hidden * (1 - folds.reflect(foreground, True))
+    return jnp.concatenate([fill * (1 - plain - swapped), plain, swapped], axis=-1)
 
 
 def _largest_rectangle(coverage: Float[Array, "H W"]) -> tuple[Array, Array, Array]:
-    """The first row, last row and half-width of a covered block about the centre column."""
+    """The top, bottom and half-width of a covered block about the centre column."""
     height = len(coverage)
     halves = jnp.floor(coverage.reshape(height, 2, height).sum(axis=2).min(axis=1) + 0.01)
     # A row's texels narrow towards the poles, where a view of the floor covers whole rows.
     areas = jnp.sin(jnp.pi * (jnp.arange(height) + 0.5) / height)
     half_width = halves[jnp.argmax(halves * ((halves >= halves[:, None]) @ areas))]
     rows = halves >= half_width
-    top, bottom = jnp.argmax(rows), height - 1 - jnp.argmax(rows[::-1])
-    return top, bottom, jnp.maximum(half_width - 0.5, 0.5)
+    top, bottom = jnp.argmax(rows) + 0.5, height - 0.5 - jnp.argmax(rows[::-1])
+    return top / height, bottom / height, jnp.maximum(half_width - 0.5, 0.5) / height
 
 
-def _reflect(position: Array, length: Array) -> Array:
-    """Walks to and fro between zero and `length`."""
+def _azimuths(height: int) -> Array:
+    return (jnp.arange(2 * height) + 0.5) / height - 1
+
+
+def _to_and_fro(position: Array, length: Array) -> Array:
+    """Walks between zero and `length`."""
     return length - jnp.abs(position % (2 * length) - length)
 
 

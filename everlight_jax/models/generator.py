@@ -10,6 +10,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import directions
 from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.models.calm import calm
 from everlight_jax.models.comodulation import Encoder, Mapper, Synthesis
 from everlight_jax.models.echo import echo
 from everlight_jax.models.encoding import encode_radiance, photo_level, split_alpha, white_point
@@ -44,10 +45,15 @@ class Generator(nn.Module):
     spatial_inputs: bool = False  # Eᵢ also sees each texel's direction and the light maps.
     scene_size: int = 0  # Principal components of the backbone's features that enter the mapper.
     echo: bool = False  # G draws a correction to the photo's echo, which keeps its full detail.
+    calm: bool = False  # Outside training, the correction loses its isolated marks.
 
     @nn.nowrap
     def conditions(
-        self, view: Float[Array, "H W 4"], lights: Lights, key: PRNGKeyArray
+        self,
+        view: Float[Array, "H W 4"],
+        lights: Lights,
+        key: PRNGKeyArray,
+        foreground: Float[Array, "h w 1"] | None = None,
     ) -> Conditions:
         """`view` is the warped photo, with premultiplied coverage, at `height` or finer."""
         color, coverage = split_alpha(view)
@@ -65,7 +71,8 @@ class Generator(nn.Module):
         draws = jax.random.normal(key, (self.latent_size + 4 * rows**2,))
         latent, noise = jnp.split(draws, [self.latent_size])
         light_maps, noise = jnp.log1p(light_maps / level) / 2, noise.reshape(rows, -1, 2)
-        echoed = echo(image, coverage, latent[:4].reshape(2, 2)) if self.echo else None
+        wobble = latent[:4].reshape(2, 2)
+        echoed = echo(image, coverage, wobble, foreground) if self.echo else None
         return Conditions(known, light_maps, level, latent, noise, echoed)
 
     @nn.compact
@@ -94,6 +101,8 @@ class Generator(nn.Module):
         synthesis = Synthesis(self.channels, self.patch, name="synthesis")
         output = synthesis(code, jnp.concatenate(styles, -1), skips, conditions.noise)
         if conditions.echo is not None:
+            if self.calm and not train:
+                output = jax.vmap(calm)(output, conditions.known[..., 3:] + 0.5)
             # Scaled down, so that training starts near the echo.
             output = conditions.echo + upsample_map(0.3 * output, conditions.echo.shape[1])
         return output, scene_code

@@ -19,7 +19,7 @@ NAMES = ("base", "paper", "ablation", "smoke")
 ADJUSTABLE = {
     *("steps", "minutes", "log_every", "save_every", "validate_every", "validation_batches"),
     *("keep_checkpoints", "max_skipped", "shard_state", "device_data_gb", "read_threads"),
-    "profile_steps",
+    *("profile_steps", "model.calm"),
 }
 POSITIVE = (
     *("steps", "batch_size", "panorama_height", "ema_half_life", "log_every", "save_every"),

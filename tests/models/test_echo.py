@@ -40,3 +40,34 @@ def test_the_wobble_moves_the_folds():
 @pytest.mark.parametrize("coverage", [0.0, 1.0])
 def test_an_empty_or_a_full_view_gives_a_finite_echo(coverage):
     assert np.isfinite(echoed(GRID, np.full((64, 128, 1), coverage, np.float32), WOBBLE)).all()
+
+
+def plaid_with_subject(half_width):
+    """A fine pattern of ±0.2, and in the middle of the photo a subject at 3."""
+    rows, columns = np.mgrid[:64, :128]
+    subject = (np.abs(columns - 63.5) < half_width) & (np.abs(rows - 31.5) < half_width)
+    pattern = 0.2 * (-1.0) ** rows
+    return np.where(subject, 3, pattern)[..., None] * np.ones(3), np.float32(subject)[..., None]
+
+
+def test_the_subject_is_not_repeated_and_the_background_takes_its_place():
+    image, subject = plaid_with_subject(3)
+    coverage, behind = seen_by(Camera(70.0)), np.s_[29:35, np.r_[6:44, 84:122]]
+    assert echoed(image, coverage, WOBBLE)[behind].max() > 2
+    wider = plaid_with_subject(5)[1]
+    result = np.asarray(echoed(image, coverage, WOBBLE, wider))
+    assert result[behind].max() < 0.3
+    assert np.abs(np.diff(result[behind], axis=0)).mean() > 0.3
+    np.testing.assert_allclose(result[subject[..., 0] > 0], 3, atol=0.01)
+
+
+def test_no_foreground_leaves_the_echo_as_it_is():
+    image, coverage = plaid_with_subject(3)[0], seen_by(Camera(70.0))
+    plain, veiled = (echoed(image, coverage, WOBBLE, m) for m in (None, np.zeros((32, 64, 1))))
+    np.testing.assert_allclose(veiled, plain, atol=1e-5)
+
+
+def test_a_photo_that_is_all_subject_goes_out_of_focus_in_its_own_colour():
+    image, coverage = 0.5 + plaid_with_subject(0)[0], seen_by(Camera(70.0))
+    result = echoed(image, coverage, WOBBLE, np.ones((64, 128, 1)))
+    np.testing.assert_allclose(result[28:36, :30], 0.5, atol=0.2 / 4)
