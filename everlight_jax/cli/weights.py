@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from everlight_jax.errors import UsageError
+
 
 def weights(
     files: Annotated[
@@ -16,6 +18,9 @@ def weights(
     average: Annotated[
         bool, typer.Option("--average", help="Average a stage over the files that hold it.")
     ] = False,
+    without: Annotated[
+        list[str] | None, typer.Option(metavar="STAGE", help="Leave this stage out.")
+    ] = None,
 ) -> None:
     """List the stages in weights files, or merge them."""
     import jax
@@ -24,6 +29,11 @@ def weights(
 
     loaded = [load_weights(None if file == "shipped" else file) for file in files]
     sources = {name: source for source in loaded for name in source.stages}
+    for name in dict.fromkeys(without or ()):
+        if sources.pop(name, None) is None:
+            raise UsageError(
+                f"--without {name}: no file holds it. Give one of {', '.join(sources)}."
+            )
     for name, source in sources.items():
         count = sum(leaf.size for leaf in jax.tree.leaves(source.stages[name].params))
         used = [each for each in loaded if name in each.stages] if average else [source]

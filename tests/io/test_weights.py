@@ -81,3 +81,13 @@ def test_snapshots_of_one_network_average_and_others_are_refused(tmp_path):
     assert main(["weights", early, late, "--average", "--out", out]) == 0
     assert main(["weights", early, other, "--average", "--out", out]) == 1
     np.testing.assert_array_equal(load_weights(out).require("generator").params["bias"], 2.5)
+
+
+def test_a_stage_can_be_left_out_of_a_merge(path, tmp_path):
+    other, out = tmp_path / "other", tmp_path / "out"
+    save_weights(other, {"meter": STAGES["predictor"], "lifter": STAGES["predictor"]})
+    arguments = ["weights", str(other), str(path), "--out", str(out), "--without"]
+    assert main([*arguments, "metre"]) == 2
+    assert not out.exists()
+    assert main([*arguments, "meter"]) == 0
+    assert set(load_weights(out).stages) == {"lifter", *STAGES}
