@@ -44,6 +44,32 @@ def get_config() -> ConfigDict:
             "mirror_average": True,
         },
     )
+    meter = loop_config(
+        steps=170,
+        batch_size=8,
+        panorama_height=512,
+        ema_half_life=100.0,
+        log_every=5,
+        save_every=25,
+        validate_every=0,
+        validation_batches=8,
+        learning_rate=1e-3,
+        weight_decay=0.0,
+        views_per_panorama=16,
+        calibration_views=2_560,  # They set the principal components.
+        memory=24_576,  # The latest views, which updates draw on.
+        updates=8,  # In each step.
+        update_size=128,
+        augment=scenes | {"develop": 0.5, "props": 0.15, "staged": 0.12},
+        model={
+            "class_layers": (6, 8, 9, 10),
+            "patch_layers": (8, 12),
+            "foreground_layer": 10,
+            "components": 768,
+            "width": 96,
+            "dropout": 0.3,
+        },
+    )
     generator = loop_config(
         steps=8_931,
         panorama_height=512,
@@ -74,7 +100,8 @@ def get_config() -> ConfigDict:
             "spatial_inputs": True,
             "scene_size": 24,
             "echo": True,
+            "calm": True,
         },
     )
-    stages = {"predictor": predictor, "generator": generator, "lifter": lifter_config(smoke=False)}
-    return ConfigDict(stages).lock()
+    stages = {"predictor": predictor, "meter": meter, "generator": generator}
+    return ConfigDict(stages | {"lifter": lifter_config(smoke=False)}).lock()

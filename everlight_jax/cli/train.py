@@ -11,7 +11,7 @@ from everlight_jax.cli.dataset import require_train_extra
 from everlight_jax.cli.terminal import describe_devices
 from everlight_jax.errors import UsageError
 
-StageName = StrEnum("StageName", ["predictor", "generator", "lifter"])
+StageName = StrEnum("StageName", ["predictor", "meter", "generator", "lifter"])
 Platform = StrEnum("Platform", ["cpu", "gpu", "tpu"])
 
 

@@ -58,7 +58,7 @@ def apply_separable(image: Array, rows: ArrayLike, columns: ArrayLike) -> Array:
     return jnp.einsum("xw,...ywc->...yxc", columns, image, precision=EXACT)
 
 
-def gaussian_blur(image: Float[Array, "h w C"], sigma: ArrayLike) -> Float[Array, "h w C"]:
+def gaussian_blur(image: Float[Array, "*b h w C"], sigma: ArrayLike) -> Float[Array, "*b h w C"]:
     """Blurs a photo by `sigma` pixels, which may be a traced value."""
 
     def matrix(size: int) -> Array:
@@ -66,7 +66,7 @@ def gaussian_blur(image: Float[Array, "h w C"], sigma: ArrayLike) -> Float[Array
         weights = jnp.exp(-0.5 * (distance / jnp.maximum(sigma, 1e-2)) ** 2)
         return weights / weights.sum(axis=1, keepdims=True)
 
-    return apply_separable(image, matrix(image.shape[0]), matrix(image.shape[1]))
+    return apply_separable(image, matrix(image.shape[-3]), matrix(image.shape[-2]))
 
 
 def _overlaps(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:

@@ -48,6 +48,15 @@ def directions(height: int, tile: tuple[Array, Array, int] | None = None) -> Flo
     return jnp.stack(jnp.broadcast_arrays(level * around[:, 0], up, level * around[:, 2]), axis=-1)
 
 
+def harmonics(height: int) -> Float[Array, "H W 16"]:
+    """The real spherical harmonics of degrees 0 to 3, in order of degree and not normalised."""
+    x, y, z = jnp.moveaxis(directions(height), -1, 0)
+    terms = [jnp.ones_like(x), x, y, z, x * y, y * z, z * x, x * x - z * z, y * y - 1 / 3]
+    terms += [x * (x * x - 3 * z * z), z * (3 * x * x - z * z), x * y * z, y * (x * x - z * z)]
+    terms += [x * (5 * y * y - 1), z * (5 * y * y - 1), y * (5 * y * y - 3)]
+    return jnp.stack(terms, axis=-1)
+
+
 def solid_angles(height: int) -> Float[np.ndarray, "H 1 1"]:
     """The solid angle of one texel in each row, shaped to multiply a map."""
     edges = np.cos(np.linspace(0, np.pi, height + 1))

@@ -23,22 +23,26 @@ from everlight_jax.io.backbones import DINOV2, read_backbone
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.lights.glow import add_glow
-from everlight_jax.models.dinov2 import convert_dinov2
+from everlight_jax.models.dinov2 import GRID, convert_dinov2
 from everlight_jax.models.encoding import decode_radiance
 from everlight_jax.models.features import Features, photo_features
+from everlight_jax.models.foreground import foreground_map
 from everlight_jax.models.generator import Generator
-from everlight_jax.models.predictor import Lighting, Predictor
+from everlight_jax.models.meter import Meter
+from everlight_jax.models.predictor import Predictor
 
 Params = dict[str, Any]
 # What is assumed of an unknown camera by weights that cannot estimate it.
 USUAL_CAMERA = Camera(fov_deg=60.0, pitch_deg=0.0, roll_deg=0.0)
 ECHO_HEIGHT = 512  # The finest texture that is made. Larger maps interpolate it.
+FOREGROUND_HEIGHT = 128
 
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
     predictor: Predictor
     generator: Generator
+    meter: Meter | None = None
 
     @property
     def estimates_camera(self) -> bool:
@@ -58,6 +62,7 @@ class Prediction(NamedTuple):
     lights: Lights  # Brightest first; unused slots are empty.
     ambient: Float[Array, "*b h w 3"]  # What the texture is matched to, without the lights' glow.
     scene: Float[Array, "*b F"]  # The backbone's summary of the photo.
+    foreground: Float[Array, "*b 16 16"]  # Over the frame: how far each patch is the subject's.
 
 
 class Maps(NamedTuple):
@@ -66,17 +71,19 @@ class Maps(NamedTuple):
 
 
 def prepare(weights: Weights) -> tuple[Networks, Params]:
-    """The networks and all their parameters, with the frozen backbone if either reads it."""
-    predictor, generator = weights.require("predictor"), weights.require("generator")
+    """The networks and all their parameters, with the frozen backbone if any reads it."""
+    stages = {name: weights.require(name) for name in ("predictor", "generator")}
+    stages |= {name: weights.stages[name] for name in weights.stages.keys() & {"meter"}}
+    kinds = {"predictor": Predictor, "generator": Generator, "meter": Meter}
     try:
-        networks = Networks(Predictor(**predictor.config), Generator(**generator.config))
+        networks = Networks(**{name: kinds[name](**each.config) for name, each in stages.items()})
     except TypeError as error:
         raise EverLightError(
             f"{weights.path}: describes networks that this release does not have ({error}). "
             "Upgrade everlight-jax."
         ) from error
-    params = {"predictor": predictor.params, "generator": generator.params}
-    if networks.predictor.backbone_layers or networks.generator.scene_size:
+    params = {name: each.params for name, each in stages.items()}
+    if networks.predictor.backbone_layers or networks.generator.scene_size or networks.meter:
         params["backbone"] = convert_dinov2(read_backbone(DINOV2))
     return networks, params
 
@@ -91,8 +98,16 @@ def predict(networks: Networks, params: Params, inputs: Inputs) -> Prediction:
     cameras = cameras._replace(roll_deg=cameras.roll_deg * _handedness(features))
     lighting: Any = predictor.apply(variables, features, cameras)
     view = photo_to_panorama(inputs.photo, camera, VIEW_HEIGHT, supersample=1)
-    lights, ambient = place_lights(_merge(lighting), features.level[0], view, predictor.sun_head)
-    return Prediction(camera, lights, ambient, features.scene()[0])
+    reading, foreground = None, jnp.zeros((GRID, GRID))
+    if meter := networks.meter:
+        metered = meter.bind({"params": params["meter"]})
+        reading = _merge(metered(meter.describe(features, cameras), predictor.map_height))
+        foreground = _merge(metered.foreground(features))
+    lights, ambient = place_lights(
+        *(_merge(lighting), features.level[0], view, predictor.sun_head, reading),
+        foreground_map(foreground, camera, predictor.map_height),
+    )
+    return Prediction(camera, lights, ambient, features.scene()[0], foreground)
 
 
 def synthesize(
@@ -107,7 +122,11 @@ def synthesize(
     small_view = resize_map(
         view, min(len(view), ECHO_HEIGHT) if generator.echo else generator.height
     )
-    conditions = generator.conditions(small_view, lights, jax.random.key(seed))
+    foreground = None
+    if networks.meter:
+        height = min(len(small_view), FOREGROUND_HEIGHT)
+        foreground = foreground_map(prediction.foreground, prediction.camera, height)
+    conditions = generator.conditions(small_view, lights, jax.random.key(seed), foreground)
     batch = jax.tree.map(lambda field: field[None], (conditions, prediction.scene))
     output: Any = generator.apply({"params": params["generator"]}, *batch)
     texture = conditions.level * decode_radiance(output[0][0])
@@ -149,7 +168,7 @@ def _complete_camera(
     return Camera(fov, pitch, roll, jnp.asarray(given.aspect, jnp.float32), jnp.zeros_like(fov))
 
 
-def _merge(lighting: Lighting) -> Lighting:
+def _merge(outputs: Any) -> Any:
     """The mean over the photo and its mirror image, whose maps are turned back."""
 
     def mean(field: Array) -> Array:
@@ -157,4 +176,4 @@ def _merge(lighting: Lighting) -> Lighting:
             field = jnp.concatenate([field[:1], field[1:, :, ::-1]])
         return field.mean(axis=0)
 
-    return jax.tree.map(mean, lighting)
+    return jax.tree.map(mean, outputs)

@@ -14,10 +14,13 @@ from everlight_jax.geometry.sphere import (
     normalize,
     solid_angles,
 )
+from everlight_jax.inference.metering import agree_on_incident, agree_on_sun, expose
 from everlight_jax.lights.fit import FitSettings, fit_lights
 from everlight_jax.lights.gaussians import Lights, lobes, render_lights
 from everlight_jax.models.encoding import CLIPPED, split_alpha, white_point
+from everlight_jax.models.meter import Reading
 from everlight_jax.models.predictor import Lighting
+from everlight_jax.models.survey import from_log_opponents
 
 VIEW_HEIGHT = 256  # Of the warped photo: fine enough to show a sun's clipped disc.
 # The light map is smooth where the predictor is unsure, and real lamps and windows are not.
@@ -33,7 +36,12 @@ TINT_PRIOR = 0.3  # In texels: with this much of the photo nearby, that trust is
 
 
 def place_lights(
-    lighting: Lighting, level: Array, view: Float[Array, "H W 4"], sun_head: bool
+    lighting: Lighting,
+    level: Array,
+    view: Float[Array, "H W 4"],
+    sun_head: bool,
+    reading: Reading | None = None,
+    foreground: Float[Array, "h w 1"] | float = 0.0,
 ) -> tuple[Lights, Float[Array, "h w 3"]]:
     """The lights and the ambient light, in the photo's units."""
     color, coverage = split_alpha(view)
@@ -43,7 +51,7 @@ def place_lights(
     ambient, light_map = level * jnp.exp(lighting.ambient), level * jnp.exp(lighting.light_map)
     lights = fit_lights(light_map * jnp.maximum(1 - resize_map(shown, len(light_map)), 0), FIT)
     if sun_head:
-        sun = _sun(lighting, level, shown)
+        sun = _sun(agree_on_sun(lighting, reading) if reading else lighting, level, shown)
         lights = jax.tree.map(lambda *fields: jnp.concatenate(fields), sun, lights)
 
     strengths = luminance(lights.flux)
@@ -51,8 +59,15 @@ def place_lights(
     faint = Lights.from_flux(lights.direction, 2 * lights.sigma, lights.flux * is_faint)
     ambient += render_lights(faint, len(ambient))
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
-    lights = _keep_off_photo(lights, color, shown).brightest_first()
-    return lights, _tint_ground(ambient, color, shown)
+    ambient = _tint_ground(ambient, color, shown, 1 - foreground)
+    if reading is None:
+        return _keep_off_photo(lights, color, shown).brightest_first(), ambient
+    wanted = agree_on_incident(lights, ambient, level * from_log_opponents(reading.incident))
+    lights, ambient = expose(lights, ambient, wanted, share=1.0)
+    # What the lights lose in keeping off the photo still reaches the scene from somewhere.
+    return expose(
+        _keep_off_photo(lights, color, shown).brightest_first(), ambient, wanted, share=0.0
+    )
 
 
 def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:
@@ -81,14 +96,14 @@ def _sun(lighting: Lighting, level: Array, shown: Array) -> Lights:
     return Lights.from_flux(direction[None], sigma[None], strength[None])
 
 
-def _tint_ground(ambient: Array, color: Array, shown: Array) -> Array:
+def _tint_ground(ambient: Array, color: Array, shown: Array, background: Array | float) -> Array:
     """A regression greys the ground, whose colour in the photo mostly holds all the way round."""
     height = len(ambient)
     latitude = jnp.linspace(0, jnp.pi, height)
     is_ground = latitude > jnp.pi / 2
     nearness = jnp.exp(-jnp.abs(latitude[:, None] - latitude) / TINT_REACH)
     nearness *= is_ground[:, None] & is_ground
-    seen, weight = resize_map(color * shown, height), resize_map(shown, height)
+    seen, weight = (resize_map(each, height) * background for each in (color * shown, shown))
     photo, predicted, evidence = (
         jnp.matmul(nearness, each.sum(axis=1), precision=EXACT)
         for each in (seen, ambient * weight, weight)

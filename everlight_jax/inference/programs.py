@@ -52,7 +52,7 @@ def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any)
 
 
 _ANY: Any = 0
-_predict = LastingJit(pipeline.predict, Prediction(Camera(0), Lights(*[_ANY] * 3), _ANY, _ANY))
+_predict = LastingJit(pipeline.predict, Prediction(Camera(0), Lights(*[_ANY] * 3), *[_ANY] * 3))
 _synthesize = LastingJit(pipeline.synthesize, Maps(_ANY, _ANY))
 _warp, _shrink = LastingJit(_view, _ANY), LastingJit(_shrunk, Maps(_ANY, _ANY))
 

@@ -15,6 +15,7 @@ from everlight_jax.inference.pipeline import Prediction
 from everlight_jax.inference.subject import SQUARE, Subject
 from everlight_jax.io.photos import COPY_NAMES, read_photo
 from everlight_jax.lights.gaussians import Lights
+from everlight_jax.models.dinov2 import GRID
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -31,8 +32,9 @@ class Basis:
 
 
 def write_basis(folder: Path, basis: Basis) -> None:
-    camera, lights, ambient, scene = basis.prediction
+    camera, lights, ambient, scene, foreground = basis.prediction
     tensors = {"square": basis.subject.square, "ambient": ambient, "scene": scene}
+    tensors |= {"foreground": foreground}
     tensors |= {"camera": np.array(camera, np.float32), **dataclasses.asdict(lights)}
     # The view is mostly empty, so only the texels that the photo reaches are stored.
     seen = np.flatnonzero(basis.view[..., 3]).astype(np.int32)
@@ -54,7 +56,9 @@ def read_basis(folder: Path, record: storage.Record, hashes: dict[str, str]) -> 
         tensors: dict[str, Any] = safetensors.numpy.load(path.read_bytes())
         camera, square = Camera(*tensors["camera"]), tensors["square"].reshape(SQUARE, SQUARE, 4)
         lights = Lights(tensors["direction"], tensors["sigma"], tensors["color"])
-        prediction = Prediction(camera, lights, tensors["ambient"], tensors["scene"])
+        # Release 0.1.0 stored no foreground.
+        foreground = tensors.get("foreground", np.zeros((GRID, GRID), np.float32))
+        prediction = Prediction(camera, lights, tensors["ambient"], tensors["scene"], foreground)
         view = np.zeros((SQUARE, 2 * SQUARE, 4), np.float32)
         view.reshape(-1, 4)[tensors["view_texels"]] = tensors["view_values"]
         name = next(name for name in COPY_NAMES if name in record.files)

@@ -38,13 +38,13 @@ class _Block(nn.Module):
         x = x + dense(WIDTH, "projection")(attended.swapaxes(1, 2).reshape(x.shape))
         hidden = dense(4 * WIDTH, "fc1")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
         x = x + dense(WIDTH, "fc2")(nn.gelu(hidden, approximate=False))
-        return x, x[:, 1:]
+        return x, x
 
 
 class Dinov2(nn.Module):
     @nn.compact
-    def __call__(self, srgb: Float[Array, "B 224 224 3"]) -> Float[Array, "12 B 256 384"]:
-        """The patch tokens after each block, before the last normalisation, in the input's type."""
+    def __call__(self, srgb: Float[Array, "B 224 224 3"]) -> Float[Array, "12 B 257 384"]:
+        """The class token, then the patches', after each block, in the input's type."""
         patches = pack_pixels(imagenet_normalize(srgb), PATCH).reshape(len(srgb), GRID**2, -1)
         x = nn.Dense(WIDTH, dtype=srgb.dtype, name="embedding")(patches)
         # The first position also holds the class token.

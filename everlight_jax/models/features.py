@@ -26,19 +26,29 @@ _DARK = 0.1
 class Features(NamedTuple):
     planes: Float[Array, "B 224 224 5"]  # Encoded colour and clipping, times alpha; then alpha.
     level: Float[Array, " B"]  # The radiance that the encoding counts as one.
-    tokens: Float[Array, "12 B 256 384"] | None  # The backbone's, if there is one.
+    tokens: Float[Array, "12 B 257 384"] | None  # The backbone's, if there is one.
 
     @classmethod
     def blank(cls, has_tokens: bool) -> "Features":
         """One example of the right shapes, to initialise a network with."""
-        tokens = jnp.zeros((DEPTH, 1, GRID**2, WIDTH)) if has_tokens else None
+        tokens = jnp.zeros((DEPTH, 1, 1 + GRID**2, WIDTH)) if has_tokens else None
         return cls(jnp.zeros((1, PHOTO_SIZE, PHOTO_SIZE, 5)), jnp.ones(1), tokens)
 
     def scene(self) -> Float[Array, "B F"]:
         """What kind of place the photo shows: the mean of the last block's tokens."""
         if self.tokens is None:
             return jnp.zeros((len(self.level), 1))
-        return jax.nn.standardize(self.tokens[-1].astype(jnp.float32)).mean(axis=1)
+        return self.patches(DEPTH).mean(axis=1)
+
+    def patches(self, layer: int) -> Float[Array, "B 256 384"]:
+        """The patch tokens after a block, from 1 to 12, each with mean 0 and variance 1."""
+        assert self.tokens is not None
+        return jax.nn.standardize(self.tokens[layer - 1, :, 1:].astype(jnp.float32))
+
+    def whole(self, layer: int) -> Float[Array, "B 384"]:
+        """The class token, likewise."""
+        assert self.tokens is not None
+        return jax.nn.standardize(self.tokens[layer - 1, :, 0].astype(jnp.float32))
 
 
 def photo_features(

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.geometry.sphere import directions
+from everlight_jax.geometry.sphere import harmonics
 from everlight_jax.geometry.warp import photo_to_panorama
 from everlight_jax.models.dinov2 import GRID
 from everlight_jax.models.features import Features
@@ -84,7 +84,7 @@ class Predictor(nn.Module):
         # Smooth trends over the sphere come straight from the summary, which generalises better.
         trend = self.trend(summary).reshape(-1, 9, 7)
         maps = self.maps(x.astype(jnp.float32))
-        maps += jnp.einsum("hwk,bkc->bhwc", _harmonics(self.map_height), trend)
+        maps += jnp.einsum("hwk,bkc->bhwc", harmonics(self.map_height)[..., :9], trend)
         sun = self.sun(summary)
         return Lighting(
             ambient=_color(maps[..., :3]),
@@ -100,9 +100,3 @@ def _color(x: Array) -> Array:
     """Log RGB from brightness and two small differences, as colour varies far less."""
     brightness, red, blue = x[..., 0], 0.25 * x[..., 1], 0.25 * x[..., 2]
     return jnp.clip(jnp.stack([brightness + red, brightness, brightness + blue], axis=-1), -20, 12)
-
-
-def _harmonics(height: int) -> Float[Array, "h w 9"]:
-    x, y, z = jnp.moveaxis(directions(height), -1, 0)
-    terms = [jnp.ones_like(x), x, y, z, x * y, y * z, z * x, x * x - z * z, y * y - 1 / 3]
-    return jnp.stack(terms, axis=-1)

@@ -25,10 +25,8 @@ class TokenReader(nn.Module):
     def __call__(
         self, features: Features, place: Float[Array, "B 256 P"], train: bool
     ) -> Float[Array, "B 256 width"]:
-        assert features.tokens is not None
         dtype = activation_type() if train else jnp.float32
-        tokens = jnp.stack([features.tokens[layer - 1] for layer in self.layers], axis=2)
-        tokens = jax.nn.standardize(tokens.astype(jnp.float32)).reshape(*place.shape[:2], -1)
+        tokens = jnp.concatenate([features.patches(layer) for layer in self.layers], axis=-1)
         # Whole channels go, since dropping single values would average out over the patches.
         drop = nn.Dropout(self.dropout, broadcast_dims=(1,), deterministic=not train)
         colors = average_pool(features.planes, PATCH).reshape(*place.shape[:2], -1)

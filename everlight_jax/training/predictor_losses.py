@@ -77,15 +77,18 @@ def map_losses(
 
 def sun_losses(lighting: Lighting, targets: Targets) -> dict[str, Array]:
     sun, has_sun = targets.sun, targets.has_sun
-    tolerance = jnp.full(len(has_sun), TOLERANCE)
-    places = lobes(sun.direction, tolerance, lighting.sun_density.shape[1])
     sigma_error = jnp.abs(lighting.sun_sigma - jnp.log(sun.sigma + 1e-6))
     flux_error = _log_error(lighting.sun_flux - jnp.log(sun.flux + 1e-3))
     return {
         "sun_presence": optax.sigmoid_binary_cross_entropy(lighting.sun_presence, has_sun).mean(),
-        "sun_place": mean_where(_cross_entropy(lighting.sun_density, places), has_sun),
+        "sun_place": mean_where(place_error(lighting.sun_density, sun.direction), has_sun),
         "sun_flux": mean_where(flux_error + 0.2 * sigma_error, has_sun),
     }
+
+
+def place_error(logits: Float[Array, "B h w"], direction: Float[Array, "B 3"]) -> Array:
+    tolerance = jnp.full(len(direction), TOLERANCE)
+    return _cross_entropy(logits, lobes(direction, tolerance, logits.shape[1]))
 
 
 def camera_losses(estimated: Camera, field: Array, true: Camera) -> dict[str, Array]:

@@ -11,6 +11,10 @@ def make_stage(name: str, config: ConfigDict) -> Stage:
         from everlight_jax.training.predictor import PredictorStage
 
         return PredictorStage(config)
+    if name == "meter":
+        from everlight_jax.training.meter import MeterStage
+
+        return MeterStage(config)
     if name == "generator":
         from everlight_jax.training.generator import GeneratorStage
 
@@ -19,4 +23,4 @@ def make_stage(name: str, config: ConfigDict) -> Stage:
         from everlight_jax.training.lifter import LifterStage
 
         return LifterStage(config)
-    raise UsageError(f"{name}: no such stage. Give predictor, generator or lifter.")
+    raise UsageError(f"{name}: no such stage. Give predictor, meter, generator or lifter.")

@@ -17,12 +17,13 @@ class SupervisedStage:
 
     periodic: Mapping[int, Step] = {}
 
-    def __init__(self, config: ConfigDict, largest_gradient: float) -> None:
+    def __init__(self, config: ConfigDict, largest_gradient: float, updates: int = 1) -> None:
+        """`updates` is how often a step calls `descend`."""
         self.config = config
         self.optimizer = optax.chain(
             optax.clip_by_global_norm(largest_gradient),
             optax.adamw(
-                warmup_cosine(config.learning_rate, config.steps),
+                warmup_cosine(config.learning_rate, config.steps * updates),
                 b2=0.99,
                 weight_decay=config.weight_decay,
                 mask=lambda params: jax.tree.map(lambda leaf: leaf.ndim > 1, params),
