@@ -1,10 +1,12 @@
 """Time EverLight-JAX beside a PyTorch baseline, and print the figures as Markdown."""
 
 import argparse
+import math
 import shutil
 import signal
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from benchmarks import rows, runner, table
@@ -17,7 +19,11 @@ def _parser() -> argparse.ArgumentParser:
         "python -m benchmarks", description=__doc__, epilog=f"Rows: {', '.join(rows.ROWS)}."
     )
     add = parser.add_argument
-    add("rows", nargs="*", help="names or patterns, as train or 'forward*/jax'; default: the usual")
+    add(
+        "rows",
+        nargs="*",
+        help="names or patterns, as train or 'forward*/jax'; cpu or gpu for a set",
+    )
     found = "gpu" if shutil.which("nvidia-smi") else "cpu"
     add("--device", choices=("cpu", "gpu"), default=found, help=f"default here: {found}")
     add("--weights", type=Path, metavar="FILE", help="default: the shipped weights")
@@ -26,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, metavar="FILE", help="append the results here, as JSON lines")
     add("--together", action="store_true", help="warm all rows up at once, for many cores")
     add("--start-when", type=Path, metavar="FILE", help="as --together, but time once FILE exists")
+    add("--limit", type=float, default=math.inf, metavar="SECONDS", help="give up on the rest then")
     add("--tiny", action="store_true", help="rehearse at sizes whose figures mean nothing")
     add("--table", type=Path, nargs="+", metavar="FILE", help="only print earlier results")
     return parser
@@ -43,7 +50,8 @@ def main() -> int:
 
 
 def _run(given: argparse.Namespace) -> list[table.Record]:
-    names = rows.select(given.rows or rows.DEFAULTS[given.device])
+    names = rows.select(given.rows or [given.device])
+    deadline = time.monotonic() + given.limit
     use_compilation_cache()
     # Leaving by an exception ends the rows' processes too.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -54,9 +62,9 @@ def _run(given: argparse.Namespace) -> list[table.Record]:
         out = given.out or Path(folder, "results.jsonl")
         out.touch()
         if given.together or given.start_when:
-            runner.run_together(names, options, out, given.start_when)
+            runner.run_together(names, options, out, deadline, given.start_when)
         else:
-            runner.run_in_turn(names, options, out)
+            runner.run_in_turn(names, options, out, deadline)
         return table.read_records([out])
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import multiprocessing
 import os
 import platform
@@ -19,24 +20,33 @@ from benchmarks.timing import Options
 
 # On a borrowed card, one slow row must not use up the others' turn.
 BORROWED_SECONDS = 20
+# After this share of a time limit, the rows that are warm no longer wait for the others.
+PATIENCE = 0.55
 
 
-def run_in_turn(names: Sequence[str], options: Options, out: Path) -> None:
+def run_in_turn(names: Sequence[str], options: Options, out: Path, deadline: float) -> None:
+    """`deadline` is by `time.monotonic`, and may be infinite."""
     for name in names:
-        with contextlib.closing(Worker(name, options, out)) as worker:
-            if worker.is_ready(None):
-                worker.measure(None)
+        with contextlib.closing(Worker(name, options, out, deadline)) as worker:
+            if worker.is_ready(math.inf):
+                worker.measure(math.inf)
 
 
-def run_together(names: Sequence[str], options: Options, out: Path, start: Path | None) -> None:
+def run_together(
+    names: Sequence[str], options: Options, out: Path, deadline: float, start: Path | None
+) -> None:
     """Warms all rows up at once, then times them one by one.
 
     With `start`, whoever shares the machine says when. `start`.ready appears once all rows are
     warm. Whenever `start` appears, the rows that are warm are timed while the rest are paused, and
-    then it is removed.
+    then it is removed. Without it, rows that fail, as for want of memory, are tried again alone.
     """
+    impatient = (1 - PATIENCE) * time.monotonic() + PATIENCE * deadline
     with contextlib.ExitStack() as stack:
-        waiting = [stack.enter_context(contextlib.closing(Worker(n, options, out))) for n in names]
+        workers = waiting = [
+            stack.enter_context(contextlib.closing(Worker(name, options, out, deadline)))
+            for name in names
+        ]
         marker = start and start.with_name(f"{start.name}.ready")
         for path in (start, marker):
             if path:
@@ -46,14 +56,15 @@ def run_together(names: Sequence[str], options: Options, out: Path, start: Path 
             cold = [worker for worker in waiting if worker not in warm and not worker.failed]
             if marker and not cold:
                 marker.touch()
-            if not (start.exists() if start else not cold):
+            is_due = not cold or (warm and time.monotonic() > impatient)
+            if not (start.exists() if start else is_due):
                 waiting = [worker for worker in waiting if not worker.failed]
                 time.sleep(0.1)
                 continue
             for worker in cold:
                 worker.signal(signal.SIGSTOP)
             for worker in warm:
-                worker.measure(BORROWED_SECONDS if start else None)
+                worker.measure(BORROWED_SECONDS if start else math.inf)
             if start:
                 start.unlink(missing_ok=True)
             for worker in warm:
@@ -61,31 +72,37 @@ def run_together(names: Sequence[str], options: Options, out: Path, start: Path 
             for worker in cold:
                 worker.signal(signal.SIGCONT)
             waiting = cold
+    if not start and time.monotonic() < deadline:
+        run_in_turn([worker.name for worker in workers if worker.failed], options, out, deadline)
 
 
 class Worker:
-    def __init__(self, name: str, options: Options, out: Path) -> None:
+    def __init__(self, name: str, options: Options, out: Path, deadline: float) -> None:
         self.name, self.out, self.ready, self.failed = name, out, False, False
-        self.started, self.closed = time.monotonic(), False
+        self.started, self.deadline, self.closed = time.monotonic(), deadline, False
         context = multiprocessing.get_context("spawn")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(name, options, theirs))
         self.process.start()
         theirs.close()
 
-    def is_ready(self, timeout: float | None) -> bool:
-        if not (self.ready or self.failed) and self.pipe.poll(timeout):
+    def is_ready(self, timeout: float) -> bool:
+        if not self.failed and time.monotonic() > self.deadline:
+            self._fail("out of time")
+        if not (self.ready or self.failed) and self._has_news(timeout):
             self.ready = self._receive() is not None
             if self.ready:
                 self._say(f"warm after {time.monotonic() - self.started:.0f} s")
-        return self.ready
+        elif not (self.ready or self.failed) and timeout:
+            self._fail("out of time")
+        return self.ready and not self.failed
 
-    def measure(self, timeout: float | None) -> None:
+    def measure(self, timeout: float) -> None:
         started = time.monotonic()
         with contextlib.suppress(BrokenPipeError):
             self.pipe.send("go")
-        if not self.pipe.poll(timeout):
-            self._fail(f"not timed within {timeout} s")
+        if not self._has_news(timeout):
+            self._fail("out of time")
         elif record := self._receive():
             self._write(record)
             values = (f"{each['value']:.4g} {each['unit']}" for each in record["figures"])
@@ -102,6 +119,10 @@ class Worker:
         self.closed = True
         self.process.kill()
         self.process.join()
+
+    def _has_news(self, timeout: float) -> bool:
+        timeout = max(min(timeout, self.deadline - time.monotonic()), 0)
+        return self.pipe.poll(None if timeout == math.inf else timeout)
 
     def _receive(self) -> dict[str, Any] | None:
         try:
@@ -125,7 +146,7 @@ class Worker:
 
 
 def _serve(name: str, options: Options, pipe: Connection) -> None:
-    os.setsid()
+    os.setpgid(0, 0)
     # PyTorch's rows use JAX only to make their inputs.
     on_gpu = options.device == "gpu" and name.endswith("/jax") and "agreement" not in name
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if on_gpu else "cpu"

@@ -32,11 +32,14 @@ ROWS: dict[str, tuple] = {
         for name in ("estimate", "fit", "dataset", "evaluate", "export")
     },
     "editor/jax": ("editor", "requests"),
-    "start-generator/jax": ("commands", "training_start", "generator"),
-    "start-predictor/jax": ("commands", "training_start", "predictor"),
+    **{
+        f"{row}-{stage}/jax": ("commands", "training_start", stage, row == "start")
+        for row in ("start", "restart")
+        for stage in ("generator", "predictor")
+    },
 }
 DEFAULTS = {
-    "gpu": ("train/*", "forward*", "fit/*", "estimate*", "api*", "paper-*"),
+    "gpu": ("train/*", "forward*", "fit/*", "estimate*", "api*", "paper-*", "restart-*"),
     "cpu": (
         *("agreement/jax", "train/jax", "train/eager", "forward1/jax", "forward1/eager"),
         *("fit/jax", "fit/eager", "help", "api1", "cli-*", "editor"),
@@ -49,6 +52,7 @@ def select(patterns: Sequence[str]) -> list[str]:
     names: list[str] = []
     for pattern in patterns:
         found = fnmatch.filter(ROWS, pattern if "/" in pattern else f"{pattern}/*")
+        found = select(DEFAULTS[pattern]) if pattern in DEFAULTS else found
         if not found:
             raise ValueError(f"no row matches {pattern}. The rows are {', '.join(ROWS)}.")
         names += found

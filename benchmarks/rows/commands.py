@@ -114,25 +114,37 @@ def export(options: Options) -> Measure:
     return _cases(options, cases)
 
 
-def training_start(options: Options, stage: str) -> Measure:
-    """Minutes long: `base` from an empty compilation cache, and again from the one it filled."""
-    data, config = options.scratch / f"data_{stage}", "smoke" if options.tiny else "base"
-    source = options.panoramas or panorama_folder(options, 512, 4 if options.tiny else 32)
+def training_start(options: Options, stage: str, time_empty: bool) -> Measure:
+    """`base` from an empty compilation cache, and again from the one that it filled.
+
+    The first takes minutes. Without `time_empty` it is the warm-up, beside any other rows'.
+    """
+    folder, config = (
+        Path(tempfile.mkdtemp(dir=options.scratch)),
+        "smoke" if options.tiny else "base",
+    )
+    data, cache = folder / "data", str(folder / "cache")
+    source = panorama_folder(options, 512, 4 if options.tiny else 32)
     everlight("dataset", "build", source, "--out", data, "--height", 512)
     steps = 4 if options.tiny else 100
     settings = f"steps={2 * steps}", f"log_every={steps}", "validate_every=0"
     command = ["train", stage, "--config", config, "--data", data, "--platform", options.device]
     command += [word for setting in settings for word in ("--set", setting)]
 
+    title = f"`train {stage} --config {config}`"
+
+    def start(state: str) -> Figure:
+        cost = everlight(*command, "--workdir", folder / state, JAX_COMPILATION_CACHE_DIR=cache)
+        ready = float(re.findall(r"Ready after (\d+) s", cost.output)[0])
+        return Figure(f"{title}, until the first step, cache {state}", ready, "s")
+
+    warm_up = None if time_empty else start("empty")._replace(note="during the warm-up")
+
     def measure() -> list[Figure]:
-        figures, cache = [], tempfile.mkdtemp(dir=options.scratch)
-        title = f"`train {stage} --config {config}`"
-        for state in ("empty", "filled"):
-            workdir = Path(tempfile.mkdtemp(dir=options.scratch))
-            cost = everlight(*command, "--workdir", workdir, JAX_COMPILATION_CACHE_DIR=cache)
-            ready = float(re.findall(r"Ready after (\d+) s", cost.output)[0])
-            figures.append(Figure(f"{title}, until the first step, cache {state}", ready, "s"))
-        last = json.loads((workdir / stage / "metrics.jsonl").read_text().splitlines()[-1])
+        figures = [warm_up or start("empty"), start("filled")]
+        last = json.loads(
+            (folder / "filled" / stage / "metrics.jsonl").read_text().splitlines()[-1]
+        )
         rate = f"at {last['images_per_second']:,.0f} images/s"
         return [*figures, Figure(f"{title}, waiting for data", 100 * last["data_wait"], "%", rate)]
 

@@ -59,7 +59,7 @@ def forward(options: Options, batch_size: int, mode: str) -> Measure:
             torch.cuda.synchronize()
 
     wait(run())
-    call = _as_graph(run) if mode == "graph" or (mode, device) == ("compiled", "cuda") else run
+    call = _as_graph(run) if mode != "eager" and device == "cuda" else run
     torch.cuda.empty_cache()
     note = "" if mode == "compiled" else form.__name__
     return lambda: forward_figures(reference, median_seconds(call, options.seconds / 2, wait), note)
