@@ -28,7 +28,7 @@ def calm(
     usual = resize_map(energy, min(USUAL_HEIGHT, rows))
     usual = upsample_map(jnp.broadcast_to(usual.mean(axis=1, keepdims=True), usual.shape), rows)
     kept = 1 / (1 + (jnp.exp(energy - usual) / TOLERANCE**2) ** 3)
-    kept *= jnp.maximum(1 - 4 * _soften(resize_map(coverage, rows)), 0)
+    kept *= jnp.maximum(1 - 8 * _soften(resize_map(coverage, rows)), 0)
     painted, kept = (upsample_map(each, height) for each in (_paint(small, kept), kept))
     return kept * correction + (1 - kept) * painted
 
