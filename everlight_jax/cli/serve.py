@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.options import Device, Weights
 from everlight_jax.cli.terminal import describe_devices
 
@@ -25,6 +26,8 @@ def serve(
     device: Device = None,
 ) -> None:
     """Edit lights in the browser. Only this computer can reach the page."""
+    reuse_freed_memory()
+
     from everlight_jax.editor.server import listen, make_server
     from everlight_jax.editor.workspace import Workspace
     from everlight_jax.inference.estimator import load
