@@ -17,6 +17,7 @@ from typing import Any
 
 from benchmarks import rows
 from benchmarks.timing import Options
+from everlight_jax.cli.memory import reuse_freed_memory
 
 # On a borrowed card, one slow row must not use up the others' turn.
 BORROWED_SECONDS = 20
@@ -151,6 +152,8 @@ def _serve(name: str, options: Options, pipe: Connection) -> None:
     on_gpu = options.device == "gpu" and name.endswith("/jax") and "agreement" not in name
     os.environ["JAX_PLATFORMS"] = "cuda,cpu" if on_gpu else "cpu"
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if options.device == "cpu" and name.startswith("train/"):
+        reuse_freed_memory(training=True)  # As `everlight train` does, and for both frameworks.
     try:
         measure = rows.prepare(name, options)
         machine = _machine(options)

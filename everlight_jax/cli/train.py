@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from everlight_jax.cli.dataset import require_train_extra
+from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.terminal import describe_devices
 from everlight_jax.errors import UsageError
 
@@ -61,6 +62,8 @@ def train(
 ) -> None:
     """Train a network. The same command resumes an interrupted run."""
     started = time.monotonic()
+    if platform == "cpu":
+        reuse_freed_memory(training=True)
     require_train_extra()
     from everlight_jax.io.weights import load_weights
     from everlight_jax.training.config import load_config
