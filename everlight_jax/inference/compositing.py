@@ -46,7 +46,8 @@ def finish_texture(
     texture = jnp.minimum(texture * upsample_map(jnp.exp(border_gain), len(texture)), ceiling)
 
     outside = jnp.maximum(1 - coverage, 0)
-    freedom = 1 - nearness
+    # It starts with no slope, since in a smooth sky a crease shows as much as a step.
+    freedom = (1 - nearness) ** 2 * (1 + 2 * nearness)
     current = resize_map(resize_map(texture, height) * outside, MATCH_HEIGHT)
     target = resize_map(ambient, MATCH_HEIGHT) * resize_map(outside, MATCH_HEIGHT)
     match_gain = _match(current, target, resize_map(freedom, MATCH_HEIGHT), floor)

@@ -17,6 +17,7 @@ from everlight_jax.geometry.sphere import (
 from everlight_jax.inference.metering import agree_on_incident, agree_on_sun, expose
 from everlight_jax.lights.fit import FitSettings, fit_lights
 from everlight_jax.lights.gaussians import Lights, lobes, render_lights
+from everlight_jax.lights.glow import add_glow
 from everlight_jax.models.encoding import CLIPPED, split_alpha, white_point
 from everlight_jax.models.meter import Reading
 from everlight_jax.models.predictor import Lighting
@@ -24,7 +25,7 @@ from everlight_jax.models.survey import from_log_opponents
 
 VIEW_HEIGHT = 256  # Of the warped photo: fine enough to show a sun's clipped disc.
 # The light map is smooth where the predictor is unsure, and real lamps and windows are not.
-FIT = FitSettings(max_lights=6, max_sigma=0.25, saddle=1.0, steps=0)
+FIT = FitSettings(max_lights=6, max_sigma=0.3, saddle=1.0, steps=0)
 FAINT = 0.02  # A light below this share of all the flux stays in the ambient light.
 WIDEST_SUN = 0.02
 # Lights may add this share to the flux of unclipped pixels. It leaves a margin under the promised
@@ -32,6 +33,8 @@ WIDEST_SUN = 0.02
 SPILL = 0.012
 TINT_REACH = 0.25  # In radians of latitude.
 TINT_TRUST = 0.8  # How far the photo's colour corrects the ground's.
+ANCHOR_EXPONENT = 10  # Of the cosine blur over which the photo corrects the ambient light.
+ANCHOR_PRIOR = 0.04  # Where the photo fills this share of that blur, the correction is halved.
 TINT_PRIOR = 0.3  # In texels: with this much of the photo nearby, that trust is halved.
 
 
@@ -61,13 +64,13 @@ def place_lights(
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
     ambient = _tint_ground(ambient, color, shown, 1 - foreground)
     if reading is None:
-        return _keep_off_photo(lights, color, shown).brightest_first(), ambient
-    wanted = agree_on_incident(lights, ambient, level * from_log_opponents(reading.incident))
-    lights, ambient = expose(lights, ambient, wanted, share=1.0)
-    # What the lights lose in keeping off the photo still reaches the scene from somewhere.
-    return expose(
-        _keep_off_photo(lights, color, shown).brightest_first(), ambient, wanted, share=0.0
-    )
+        lights = _keep_off_photo(lights, color, shown)
+    else:
+        wanted = agree_on_incident(lights, ambient, level * from_log_opponents(reading.incident))
+        lights, ambient = expose(lights, ambient, wanted, share=1.0)
+        # What the lights lose in keeping off the photo still reaches the scene from somewhere.
+        lights, ambient = expose(_keep_off_photo(lights, color, shown), ambient, wanted, share=0.0)
+    return lights.brightest_first(), _anchor(ambient, lights, color, shown, 1 - foreground)
 
 
 def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:
@@ -112,6 +115,23 @@ def _tint_ground(ambient: Array, color: Array, shown: Array, background: Array |
     trust = TINT_TRUST * evidence / (evidence + TINT_PRIOR)
     tinted = ambient * (((photo + floor) / (predicted + floor)) ** trust)[:, None]
     return tinted * (luminance(ambient) / (luminance(tinted) + 1e-30))[..., None]
+
+
+def _anchor(
+    ambient: Array, lights: Lights, color: Array, shown: Array, background: Array | float
+) -> Array:
+    """Bends the ambient light to the photo around it, so that a smooth sky shows no border."""
+    height = len(ambient)
+    weight = resize_map(shown, height)
+    seen = resize_map(color * shown, height) / (weight + 1e-6)
+    predicted = add_glow(ambient, lights)
+    floor = 0.02 * predicted.mean() + 1e-20
+    ratio = jnp.log((seen + floor) / (predicted + floor)).clip(-2, 2)
+    weighted = jnp.concatenate([ratio, jnp.ones_like(weight)], axis=-1) * weight * background
+    spread = cosine_blur(weighted, ANCHOR_EXPONENT, min(height, 16))
+    return ambient * jnp.exp(
+        upsample_map(spread[..., :3] / (spread[..., 3:] + ANCHOR_PRIOR), height)
+    )
 
 
 def _keep_off_photo(lights: Lights, color: Array, shown: Array) -> Lights:

@@ -111,7 +111,9 @@ def _veil(photo: Array, coverage: Array, foreground: Array, folds: _Folds) -> Fl
     hidden = folds.reflect(foreground) * -jnp.expm1(-distance / SUBJECT_REACH)
     focus = 1 + closeness * jnp.expm1(-distance / FOCUS_REACH)
     plain = focus * (1 - hidden)
-    swapped = focus * hidden * (1 - folds.reflect(foreground, True))
+    # Only the sides lend their background: the middle may hold a subject that was not found.
+    aside = jnp.clip(4 * jnp.abs(_azimuths(height)) / folds.half_width - 1, 0, 1)[:, None]
+    swapped = focus * hidden * folds.reflect(aside * (1 - foreground), True)
     return jnp.concatenate([fill * (1 - plain - swapped), plain, swapped], axis=-1)
 
 

@@ -15,7 +15,8 @@ from everlight_jax.geometry.sphere import directions
 from everlight_jax.models.dinov2 import GRID, WIDTH
 
 # Squared Mahalanobis distances for each dimension, between which a patch turns into foreground.
-FAMILIAR, STRANGE = 1.55, 1.95
+FAMILIAR, STRANGE = 1.45, 1.85
+CENTRAL = 0.15  # Subjects are mostly in the middle columns, where distances count this much more.
 
 
 class Foreground(nn.Module):
@@ -25,10 +26,11 @@ class Foreground(nn.Module):
     def __call__(self, patches: Float[Array, "B 256 384"]) -> Float[Array, "B 16 16"]:
         mean = self.param("mean", nn.initializers.zeros, (WIDTH,))
         whitening = self.param("whitening", nn.initializers.zeros, (WIDTH, WIDTH))
-        distance = jnp.mean(((patches - mean) @ whitening) ** 2, axis=-1)
+        distance = jnp.mean(((patches - mean) @ whitening) ** 2, axis=-1).reshape(-1, GRID, GRID)
+        distance *= 1 + CENTRAL * jnp.exp(-((jnp.linspace(-1, 1, GRID) / 0.4) ** 2))
         strange = jnp.clip((distance - FAMILIAR) / (STRANGE - FAMILIAR), 0, 1)
         # Lone patches drop out, and the rest grow to take in the subject's outline.
-        blurred = gaussian_blur(strange.reshape(-1, GRID, GRID, 1), 0.9)[..., 0]
+        blurred = gaussian_blur(strange[..., None], 0.9)[..., 0]
         return jnp.clip(4 * blurred - 0.5, 0, 1)
 
 

@@ -107,3 +107,11 @@ def test_a_sun_in_view_moves_onto_the_clipped_disc():
     assert 36 < 64 * u < 56
     assert 20 < 64 * v < 44
     assert lights.flux[0, 0] > 0.5 * 0.2 * np.exp(3)
+
+
+def test_the_ambient_light_bends_to_the_photo_only_near_it():
+    dark = view_of(np.full((64, 64, 3), 0.05))
+    _, ambient = place(lighting(180.0, -60.0, presence=-1.0), np.float32(0.2), dark, True)
+    beside, behind = ambient[17, 38], ambient[17, 0]
+    np.testing.assert_array_less(beside, 0.08)
+    np.testing.assert_allclose(behind, 0.2, rtol=0.02)
