@@ -1,14 +1,28 @@
 """For code whose fastest form differs between a CPU and an accelerator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import jax
 
 Tree = TypeVar("Tree")
+_platform: ContextVar[str | None] = ContextVar("platform", default=None)
 
 
 def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+    return (_platform.get() or jax.default_backend()) == "cpu"
+
+
+@contextmanager
+def forms_for(platform: str | None) -> Iterator[None]:
+    """What is traced inside takes the forms that `platform` would run, present or not."""
+    token = _platform.set(platform)
+    try:
+        yield
+    finally:
+        _platform.reset(token)
 
 
 def computed_once(arrays: Tree) -> Tree:

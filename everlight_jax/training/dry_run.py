@@ -8,6 +8,7 @@ from typing import Any
 import jax
 from ml_collections import ConfigDict
 
+from everlight_jax.backend import forms_for
 from everlight_jax.training.programs import STEP, Programs
 from everlight_jax.training.sharding import Layout
 from everlight_jax.training.stage import Stage
@@ -37,7 +38,12 @@ def dry_run(
         "Values in a checkpoint": ", ".join(f"{key} {_count(state[key]):,}" for key in state),
         "State on a device": f"{held / 1e6:,.1f} MB",
     }
-    for every, lowered in programs.steps().items():
+    with forms_for(platform):
+        steps = programs.steps()
+        is_absent = platform and platform != devices[0].platform
+        if is_absent:
+            programs.steps("cuda" if platform == "gpu" else platform)
+    for every, lowered in steps.items():
         compiled = lowered.compile()
         cost: Any = compiled.cost_analysis()
         memory: Any = compiled.memory_analysis()
@@ -48,8 +54,7 @@ def dry_run(
             f"{cost['flops'] / 1e9:,.2f} GFLOP, {size / 1e6:,.1f} MB of memory, "
             f"{_exchanged(compiled.as_text() or '') / 1e6:,.1f} MB exchanged"
         )
-    if platform and platform != devices[0].platform:
-        programs.steps("cuda" if platform == "gpu" else platform)
+    if is_absent:
         table[f"Lowers for {platform}"] = f"yes; the costs above are for {devices[0].platform}"
     return table
 

@@ -5,7 +5,9 @@ import sys
 import jax
 import pytest
 
+from everlight_jax.backend import on_cpu
 from everlight_jax.training.config import load_config
+from everlight_jax.training.dry_run import dry_run
 from everlight_jax.training.programs import Programs
 from everlight_jax.training.sharding import Layout
 from everlight_jax.training.stages import make_stage
@@ -45,3 +47,16 @@ def test_the_papers_steps_lower_for_tpu_with_no_call_to_the_host(stage, monkeypa
         text = lowered.as_text()
         assert "stablehlo.convolution" in text and "callback" not in text and "lapack" not in text
         assert stage == "lifter" or "bf16" in text
+
+
+def test_a_dry_run_takes_the_forms_of_the_platform_that_it_stands_in_for():
+    config, seen = load_config(toy.__file__, "generator"), []
+
+    class Watched(toy.ToyStage):
+        def step(self, *arguments):
+            seen.append(on_cpu())
+            return super().step(*arguments)
+
+    dry_run(Watched(config), config, jax.devices("cpu")[:1], "tpu")
+    assert seen == [False, False]
+    assert on_cpu()
