@@ -36,7 +36,7 @@ TOKEN_FLOOR = 0.02
 
 
 class Examples(NamedTuple):
-    """What is kept of each view. The last four are as in a `Reading`."""
+    """What is kept of each view. Names are as in a `Reading`."""
 
     description: Float[Array, "B D"]
     incident: Float[Array, "B 3"]
@@ -71,7 +71,7 @@ class MeterStage(SupervisedStage):
         self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
     ) -> State:
         """Sets the principal components, and what the patches of a place look like."""
-        count = min(self.config.steps, -(-self.config.calibration_views // self.views_per_step))
+        count = max(1, -(-self.config.calibration_views // self.views_per_step))
         observe, moments = jax.jit(self._observe), []
         for number, batch in enumerate(itertools.islice(batches, count)):
             state, found = observe(state, frozen, batch, jax.random.fold_in(key, number))
