@@ -63,7 +63,7 @@ def test_the_ablation_has_no_light_encoder():
     assert parts("paper") - parts("ablation") == {"light_encoder"}
 
 
-@pytest.mark.parametrize("name", ["predictor", "generator"])
+@pytest.mark.parametrize("name", ["predictor", "meter", "generator"])
 def test_base_describes_the_shipped_weights_and_its_step_lowers(name):
     config = load_config("base", name)
     layout = Layout(jax.devices()[:1], config.batch_size, False)

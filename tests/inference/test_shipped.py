@@ -1,0 +1,34 @@
+"""What the shipped weights make of real photos."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+import skimage.data
+
+import everlight_jax
+from everlight_jax.geometry.blur import irradiance_error
+
+
+@pytest.fixture(scope="module")
+def result():
+    return everlight_jax.load().estimate(Path(skimage.data.data_dir) / "motorcycle_left.png")
+
+
+def test_the_subject_is_in_the_map_only_once(result):
+    red, green, blue = np.moveaxis(result.envmap, -1, 0)
+    is_red = (red > 6 * np.maximum(green, blue)) & (red > 0.15)
+    in_view = result.basis.view[..., 3] > 0
+    assert is_red[in_view].sum() > 100
+    assert is_red[~in_view].sum() < 0.5 * is_red[in_view].sum()
+
+
+def test_a_room_gets_a_light_but_no_sun(result):
+    assert min(light.sigma for light in result.lights.listed()) > 0.03
+
+
+def test_a_seed_changes_the_texture_and_not_the_lighting(result):
+    other = result.with_seed(1).envmap
+    assert np.median(np.abs(other / (result.envmap + 1e-6) - 1)) > 0.01
+    assert jax.jit(irradiance_error)(result.envmap, other) < 0.02
