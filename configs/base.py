@@ -2,10 +2,12 @@
 
     everlight dataset build panoramas/ --out data/ --height 512
     everlight train predictor --config base --data data/ --workdir run/
+    everlight train meter --config base --data data/ --workdir run/
     everlight train generator --config base --data data/ --workdir run/
 
-On one H200 each stage compiles in under three minutes, and the generator then trains in about five.
-docs/model-card.md has the full recipe and the scores to expect.
+On one H200 the predictor and the generator each compile in under three minutes, and the generator
+then trains in about five. The meter takes 45 minutes on one CPU core. launch/base.sh runs the full
+recipe, and docs/model-card.md has the scores to expect.
 """
 
 from ml_collections import ConfigDict
