@@ -14,10 +14,10 @@ from everlight_jax.geometry.sphere import (
     normalize,
     solid_angles,
 )
+from everlight_jax.inference.ambient import anchor, tint_ground
 from everlight_jax.inference.metering import agree_on_incident, agree_on_sun, expose
 from everlight_jax.lights.fit import FitSettings, fit_lights
 from everlight_jax.lights.gaussians import Lights, lobes, render_lights
-from everlight_jax.lights.glow import add_glow
 from everlight_jax.models.encoding import CLIPPED, split_alpha, white_point
 from everlight_jax.models.meter import Reading
 from everlight_jax.models.predictor import Lighting
@@ -31,11 +31,6 @@ WIDEST_SUN = 0.02
 # Lights may add this share to the flux of unclipped pixels. It leaves a margin under the promised
 # 2% for maps finer than the view.
 SPILL = 0.012
-TINT_REACH = 0.25  # In radians of latitude.
-TINT_TRUST = 0.8  # How far the photo's colour corrects the ground's.
-ANCHOR_EXPONENT = 10  # Of the cosine blur over which the photo corrects the ambient light.
-ANCHOR_PRIOR = 0.04  # Where the photo fills this share of that blur, the correction is halved.
-TINT_PRIOR = 0.3  # In texels: with this much of the photo nearby, that trust is halved.
 
 
 def place_lights(
@@ -62,7 +57,7 @@ def place_lights(
     faint = Lights.from_flux(lights.direction, 2 * lights.sigma, lights.flux * is_faint)
     ambient += render_lights(faint, len(ambient))
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
-    ambient = _tint_ground(ambient, color, shown, 1 - foreground)
+    ambient = tint_ground(ambient, color, shown, 1 - foreground)
     if reading is None:
         lights = _keep_off_photo(lights, color, shown)
     else:
@@ -70,7 +65,7 @@ def place_lights(
         lights, ambient = expose(lights, ambient, wanted, share=1.0)
         # What the lights lose in keeping off the photo still reaches the scene from somewhere.
         lights, ambient = expose(_keep_off_photo(lights, color, shown), ambient, wanted, share=0.0)
-    return lights.brightest_first(), _anchor(ambient, lights, color, shown, 1 - foreground)
+    return lights.brightest_first(), anchor(ambient, lights, color, shown, 1 - foreground)
 
 
 def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:
@@ -97,41 +92,6 @@ def _sun(lighting: Lighting, level: Array, shown: Array) -> Lights:
     strength = level * jnp.exp(lighting.sun_flux) * (lighting.sun_presence > 0)
     sigma = jnp.minimum(jnp.exp(lighting.sun_sigma), WIDEST_SUN)
     return Lights.from_flux(direction[None], sigma[None], strength[None])
-
-
-def _tint_ground(ambient: Array, color: Array, shown: Array, background: Array | float) -> Array:
-    """A regression greys the ground, whose colour in the photo mostly holds all the way round."""
-    height = len(ambient)
-    latitude = jnp.linspace(0, jnp.pi, height)
-    is_ground = latitude > jnp.pi / 2
-    nearness = jnp.exp(-jnp.abs(latitude[:, None] - latitude) / TINT_REACH)
-    nearness *= is_ground[:, None] & is_ground
-    seen, weight = (resize_map(each, height) * background for each in (color * shown, shown))
-    photo, predicted, evidence = (
-        jnp.matmul(nearness, each.sum(axis=1), precision=EXACT)
-        for each in (seen, ambient * weight, weight)
-    )
-    floor = 0.02 * predicted.mean(axis=-1, keepdims=True) + 1e-20
-    trust = TINT_TRUST * evidence / (evidence + TINT_PRIOR)
-    tinted = ambient * (((photo + floor) / (predicted + floor)) ** trust)[:, None]
-    return tinted * (luminance(ambient) / (luminance(tinted) + 1e-30))[..., None]
-
-
-def _anchor(
-    ambient: Array, lights: Lights, color: Array, shown: Array, background: Array | float
-) -> Array:
-    """Bends the ambient light to the photo around it, so that a smooth sky shows no border."""
-    height = len(ambient)
-    weight = resize_map(shown, height)
-    seen = resize_map(color * shown, height) / (weight + 1e-6)
-    predicted = add_glow(ambient, lights)
-    floor = 0.02 * predicted.mean() + 1e-20
-    ratio = jnp.log((seen + floor) / (predicted + floor)).clip(-2, 2)
-    weighted = jnp.concatenate([ratio, jnp.ones_like(weight)], axis=-1) * weight * background
-    spread = cosine_blur(weighted, ANCHOR_EXPONENT, min(height, 16))
-    return ambient * jnp.exp(
-        upsample_map(spread[..., :3] / (spread[..., 3:] + ANCHOR_PRIOR), height)
-    )
 
 
 def _keep_off_photo(lights: Lights, color: Array, shown: Array) -> Lights:

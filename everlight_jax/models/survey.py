@@ -9,6 +9,8 @@ from everlight_jax.models.encoding import decode_radiance
 from everlight_jax.models.features import Features
 
 _DARK = 0.02  # Of the photo's level. Added before logarithms, where black would be noise.
+# The field of view, pitch, roll and log aspect of training views. Heads extrapolate wildly beyond.
+_CAMERAS = (25, -45, -20, -0.6), (110, 45, 20, 0.6)
 
 
 def survey_photo(features: Features, camera: Camera) -> Float[Array, "B S"]:
@@ -16,6 +18,7 @@ def survey_photo(features: Features, camera: Camera) -> Float[Array, "B S"]:
     patches, count = _patch_statistics(features.planes), len(features.level)
     colors, contrast = patches[..., :3], patches[..., 3:4] ** 2 + 1e-6
     ranked = jnp.take_along_axis(colors, jnp.argsort(colors[..., :1], axis=1), axis=1)
+    angles = jnp.stack([*camera[:3], jnp.log(camera.aspect)], axis=1)
     parts = [
         patches.reshape(count, 4, GRID**2 // 4, -1).mean(axis=2),
         patches.reshape(count, 2, GRID // 2, 4, GRID // 4, -1).mean(axis=(2, 4))[..., :5],
@@ -23,7 +26,7 @@ def survey_photo(features: Features, camera: Camera) -> Float[Array, "B S"]:
         log_opponents(decode_planes(features.planes).mean(axis=(1, 2)) + _DARK),
         jnp.sum(patches * contrast, axis=1) / contrast.sum(axis=1),
         patches.std(axis=1),
-        jnp.stack([camera.fov_deg, camera.pitch_deg, camera.roll_deg, jnp.log(camera.aspect)], 1),
+        jnp.clip(angles, *jnp.array(_CAMERAS)),
     ]
     return jnp.concatenate([part.reshape(count, -1) for part in parts], axis=-1)
 
