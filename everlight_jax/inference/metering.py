@@ -6,7 +6,7 @@ from jaxtyping import Array, Float
 
 from everlight_jax.geometry.sphere import directions, luminance
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.meter import Reading, dome_response, incident_light
+from everlight_jax.models.meter import Reading, incident_from, incident_light
 from everlight_jax.models.predictor import Lighting
 
 # The meter's share in each verdict. The predictor is too sure of a sun, and as good at placing it.
@@ -27,7 +27,7 @@ def agree_on_sun(lighting: Lighting, reading: Reading) -> Lighting:
 def agree_on_incident(
     lights: Lights, ambient: Float[Array, "h w 3"], metered: Float[Array, "3"]
 ) -> Float[Array, "3"]:
-    predicted = incident_light(ambient) + _incident(lights)
+    predicted = _incident(lights, ambient)
     return jnp.exp(_mix(jnp.log(predicted + 1e-30), jnp.log(metered + 1e-30), INCIDENT_TRUST))
 
 
@@ -46,8 +46,7 @@ def expose(
         return Lights(lights.direction, lights.sigma, color), ambient * jnp.exp(freedom * gain)
 
     def refine(_: int, gain: Array) -> Array:
-        lights, ambient = scaled(gain)
-        reached = incident_light(ambient) + _incident(lights)
+        reached = _incident(*scaled(gain))
         return jnp.clip(
             gain + jnp.log((wanted + 1e-30) / (reached + 1e-30)), -LARGEST_GAIN, LARGEST_GAIN
         )
@@ -55,8 +54,8 @@ def expose(
     return scaled(jax.lax.fori_loop(0, 4, refine, jnp.zeros(3)))
 
 
-def _incident(lights: Lights) -> Array:
-    return jnp.sum(lights.flux * dome_response(lights.direction), axis=0)
+def _incident(lights: Lights, ambient: Array) -> Array:
+    return incident_light(ambient) + incident_from(lights).sum(axis=0)
 
 
 def _mix(predicted: Array, metered: Array, trust: float) -> Array:

@@ -57,7 +57,8 @@ def place_lights(
     faint = Lights.from_flux(lights.direction, 2 * lights.sigma, lights.flux * is_faint)
     ambient += render_lights(faint, len(ambient))
     lights = Lights(lights.direction, lights.sigma, lights.color * ~is_faint)
-    ambient = tint_ground(ambient, color, shown, 1 - foreground)
+    seen, coarse = (resize_map(each, len(ambient)) for each in (color * shown, shown))
+    ambient = tint_ground(ambient, seen, coarse, 1 - foreground)
     if reading is None:
         lights = _keep_off_photo(lights, color, shown)
     else:
@@ -65,7 +66,7 @@ def place_lights(
         lights, ambient = expose(lights, ambient, wanted, share=1.0)
         # What the lights lose in keeping off the photo still reaches the scene from somewhere.
         lights, ambient = expose(_keep_off_photo(lights, color, shown), ambient, wanted, share=0.0)
-    return lights.brightest_first(), anchor(ambient, lights, color, shown, 1 - foreground)
+    return lights.brightest_first(), anchor(ambient, lights, seen, coarse, 1 - foreground)
 
 
 def sun_direction(density: Float[Array, "h w 1"], allowed: Float[Array, "H W 1"]) -> Array:

@@ -15,6 +15,7 @@ from jaxtyping import Array, Float
 
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.sphere import directions, flux, harmonics
+from everlight_jax.lights.gaussians import Lights
 from everlight_jax.models.dinov2 import WIDTH
 from everlight_jax.models.features import Features
 from everlight_jax.models.foreground import Foreground
@@ -40,14 +41,19 @@ class Reading(NamedTuple):
     sun_flux: Float[Array, " *b"]  # The logarithm of its luminance.
 
 
-def dome_response(direction: Float[Array, "*b 3"]) -> Float[Array, "*b 1"]:
+def _dome_response(direction: Float[Array, "*b 3"]) -> Float[Array, "*b 1"]:
     """Like a floor's, but light from the horizon counts a little. Its integral is one."""
     return ((1 + direction[..., 1:2]) / 2) ** 3 / jnp.pi
 
 
 def incident_light(envmap: Float[Array, "*b H W 3"]) -> Float[Array, "*b 3"]:
     """The mean radiance, as a photographer's light meter takes it with its dome pointing up."""
-    return flux(envmap * dome_response(directions(envmap.shape[-3])))
+    return flux(envmap * _dome_response(directions(envmap.shape[-3])))
+
+
+def incident_from(lights: Lights) -> Float[Array, "*b 3"]:
+    """What each light adds to `incident_light`."""
+    return lights.flux * _dome_response(lights.direction)
 
 
 class Meter(nn.Module):

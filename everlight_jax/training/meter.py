@@ -23,7 +23,7 @@ from everlight_jax.io.backbones import DINOV2, read_backbone
 from everlight_jax.models.dinov2 import WIDTH, convert_dinov2
 from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.layers import activation_type
-from everlight_jax.models.meter import Meter, dome_response, incident_light
+from everlight_jax.models.meter import Meter, incident_from, incident_light
 from everlight_jax.models.survey import decode_planes, log_opponents
 from everlight_jax.training import predictor_losses as losses
 from everlight_jax.training.pictures import sample_sheet
@@ -143,7 +143,7 @@ class MeterStage(SupervisedStage):
         views = sample_views(batch, key, MAP_HEIGHT, augment)
         features = photo_features(views.photo, frozen["backbone"], activation_type())
         targets = jax.vmap(losses.make_targets, (0, 0, None))(views, features.level, True)
-        sun = targets.sun.flux * targets.has_sun[:, None] * dome_response(targets.sun.direction)
+        sun = incident_from(targets.sun) * targets.has_sun[:, None]
         examples = Examples(
             self.model.describe(features, views.camera),
             log_opponents(incident_light(targets.ambient + targets.light_map) + sun + 1e-3),
