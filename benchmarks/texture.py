@@ -17,9 +17,9 @@ from everlight_jax.evaluation.crops import cut_crop, find_panoramas, plan_shots,
 from everlight_jax.evaluation.protocols import OURS
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.sphere import angle_between, direction_from_angles, directions
-from everlight_jax.inference.result import Result
 from everlight_jax.lights.edits import Light
 from everlight_jax.lights.gaussians import Lights
+from everlight_jax.results.result import Result
 
 GRID = np.asarray(directions(512))
 SUN_ELEVATION = 35.0

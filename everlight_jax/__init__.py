@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from everlight_jax.errors import EverLightError, UsageError
 
 if TYPE_CHECKING:
+    from everlight_jax.api import Model, load
     from everlight_jax.geometry.camera import Camera
-    from everlight_jax.inference.estimator import Model, load
-    from everlight_jax.inference.result import Result
     from everlight_jax.io.photos import Photo
     from everlight_jax.lights.edits import Light
     from everlight_jax.lights.gaussians import Lights
+    from everlight_jax.results.result import Result
 
 __all__ = [
     "Camera",
@@ -35,10 +35,10 @@ _HOMES = {
     "Camera": "geometry.camera",
     "Light": "lights.edits",
     "Lights": "lights.gaussians",
-    "Model": "inference.estimator",
+    "Model": "api",
     "Photo": "io.photos",
-    "Result": "inference.result",
-    "load": "inference.estimator",
+    "Result": "results.result",
+    "load": "api",
 }
 
 

@@ -11,9 +11,9 @@ from benchmarks.inputs import photo
 from benchmarks.timing import Figure, Measure, Options, median_seconds
 from everlight_jax.cache import compiler_options
 from everlight_jax.inference import pipeline
-from everlight_jax.inference.options import Options as PhotoOptions
-from everlight_jax.inference.subject import Subject
 from everlight_jax.io.weights import load_weights
+from everlight_jax.runtime.options import Options as PhotoOptions
+from everlight_jax.runtime.subject import Subject
 
 ROWS, COLUMNS = 480, 640
 

@@ -73,9 +73,9 @@ def edit(
     if keep_strength and lights is None:
         raise UsageError("--keep-strength scales the lights of a file. Give --lights too.")
 
-    from everlight_jax.inference.estimator import load
-    from everlight_jax.inference.storage import LIGHTS
+    from everlight_jax.api import load
     from everlight_jax.io.lights_json import read_lights
+    from everlight_jax.results.storage import LIGHTS
 
     edited = load(weights, device).open(result)
     chosen = edited.lights

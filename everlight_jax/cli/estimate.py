@@ -65,10 +65,10 @@ def estimate(
         os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would still claim the accelerator's memory.
     reuse_freed_memory()
 
-    from everlight_jax.inference.batch import run_jobs
-    from everlight_jax.inference.estimator import load
-    from everlight_jax.inference.jobs import plan_jobs
-    from everlight_jax.inference.options import DEFAULT_WIDTH, Options
+    from everlight_jax.api import load
+    from everlight_jax.batches import run_jobs
+    from everlight_jax.jobs import plan_jobs
+    from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
 
     options = Options(fov, pitch, roll, seed, DEFAULT_WIDTH if width is None else width)
     jobs, failures = plan_jobs(inputs, options, out).shard(index, count)
@@ -112,7 +112,7 @@ def _parse_shard(text: str) -> tuple[int, int]:
 
 def _describe(folder: Path) -> str:
     """What was written, and where each of the camera's angles came from."""
-    from everlight_jax.inference.storage import read_record
+    from everlight_jax.results.storage import read_record
 
     drawn = read_record(folder).drawn
     angles = (

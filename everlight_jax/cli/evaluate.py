@@ -61,14 +61,14 @@ def evaluate(
     if weights and not model:
         raise UsageError("--weights is for the model that --no-model leaves out. Give only one.")
 
+    from everlight_jax.api import load
     from everlight_jax.evaluation import outputs, run
     from everlight_jax.evaluation.crops import find_panoramas, plan_shots
     from everlight_jax.evaluation.methods import FolderMethod, ModelMethod
     from everlight_jax.evaluation.protocols import choose_protocols
     from everlight_jax.evaluation.realism import Realism
     from everlight_jax.evaluation.tables import markdown
-    from everlight_jax.inference.estimator import load
-    from everlight_jax.inference.programs import find_devices
+    from everlight_jax.runtime.programs import find_devices
 
     protocols = choose_protocols(protocol or (), crops)
     run.check_method_names([MODEL, *folders] if model else folders)

@@ -36,7 +36,7 @@ def export(
         raise UsageError(f"{out}: is the result itself. Give --out another folder.")
 
     from everlight_jax import export as exporting
-    from everlight_jax.inference.estimator import load
+    from everlight_jax.api import load
 
     options = exporting.Options(lamps, map_format, spheres, camera_height)
     shot = load(weights, device).open(result)

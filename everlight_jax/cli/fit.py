@@ -35,10 +35,10 @@ def fit(
     """Split panoramas into editable lights and a residual map."""
     from everlight_jax.data.fitted import check_replaceable, is_fit_file, save_fit
     from everlight_jax.data.lift import read_lifted
-    from everlight_jax.inference.jobs import plan_jobs
-    from everlight_jax.inference.options import Options
     from everlight_jax.io.panoramas import read_panorama
+    from everlight_jax.jobs import plan_jobs
     from everlight_jax.lights.fit import PRESETS
+    from everlight_jax.runtime.options import Options
 
     settings = dataclasses.replace(PRESETS[preset], max_lights=max_lights, percentile=percentile)
     jobs, failures = plan_jobs(inputs, Options(), out)

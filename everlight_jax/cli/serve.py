@@ -28,9 +28,9 @@ def serve(
     """Edit lights in the browser. Only this computer can reach the page."""
     reuse_freed_memory()
 
+    from everlight_jax.api import load
     from everlight_jax.editor.server import listen, make_server
     from everlight_jax.editor.workspace import Workspace
-    from everlight_jax.inference.estimator import load
 
     with listen(port) as listener:
         model = load(weights, device)

@@ -12,15 +12,15 @@ from jaxtyping import Array, Float
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.inference.preview import draw_preview
-from everlight_jax.inference.storage import RECORD
-from everlight_jax.inference.traces import LastingJit
 from everlight_jax.io.atomic import atomic_folder, was_interrupted
 from everlight_jax.io.files import require_file
 from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.lights_json import read_lights, write_lights
 from everlight_jax.lights.fit import MAX_HEIGHT, Fit, FitSettings, fit_panorama
 from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.results.preview import draw_preview
+from everlight_jax.results.storage import RECORD
+from everlight_jax.runtime.traces import LastingJit
 
 FILES = LIGHTS, RESIDUAL, PREVIEW = "lights.json", "residual.exr", "preview.png"
 

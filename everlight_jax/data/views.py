@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 from ml_collections import ConfigDict
 
+from everlight_jax.backbones.dinov2 import PHOTO_SIZE
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.draws import Draws
 from everlight_jax.data.photography import develop, exposure, random_camera
@@ -16,7 +17,6 @@ from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sampling import sample_map
 from everlight_jax.geometry.sphere import directions, luminance, normalize
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.dinov2 import PHOTO_SIZE
 
 # For validation: a new heading, camera and exposure, and nothing else.
 PLAIN = ConfigDict(

@@ -23,10 +23,10 @@ from starlette.types import ASGIApp
 from everlight_jax.editor.guard import same_origin_only
 from everlight_jax.editor.workspace import TEXTURE_HEIGHTS, Workspace
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.inference.options import DEFAULT_WIDTH
 from everlight_jax.io import lights_json
 from everlight_jax.lights import edits
 from everlight_jax.lights.colors import KELVIN_RANGE, hue
+from everlight_jax.runtime.options import DEFAULT_WIDTH
 
 HOST, DEFAULT_PORT = "127.0.0.1", 8765
 MAX_UPLOAD = 512 << 20

@@ -16,15 +16,15 @@ import jax
 import numpy as np
 
 from everlight_jax import export
+from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.inference.estimator import Model
-from everlight_jax.inference.options import DEFAULT_WIDTH
-from everlight_jax.inference.result import Result, lit
 from everlight_jax.io.hdr import HALF_MAX
 from everlight_jax.io.lights_json import LightsFile, lights_document
 from everlight_jax.lights.edits import shortest
 from everlight_jax.lights.gaussians import Lights
+from everlight_jax.results.result import Result, lit
+from everlight_jax.runtime.options import DEFAULT_WIDTH
 
 MAX_OPEN = 16
 TEXTURE_HEIGHTS = (DEFAULT_WIDTH // 2, 32)

@@ -10,14 +10,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.evaluation.crops import MAP_HEIGHT, Crop, Shot
 from everlight_jax.evaluation.scoring import Estimate
 from everlight_jax.geometry.resize import turn_map
-from everlight_jax.inference.estimator import Model
-from everlight_jax.inference.storage import ENVMAP
 from everlight_jax.io.files import find_files
 from everlight_jax.io.panoramas import PANORAMA_SUFFIXES, read_panorama
+from everlight_jax.results.storage import ENVMAP
 
 _turn = jax.jit(turn_map)
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
+from everlight_jax.backbones.inception import INPUT_SIZE, InceptionV3, convert_inception
 from everlight_jax.errors import EverLightError
 from everlight_jax.evaluation.crops import seeded
 from everlight_jax.evaluation.metrics import quantile
@@ -18,7 +19,6 @@ from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.srgb import srgb_from_linear
 from everlight_jax.io.backbones import Backbone, read_backbone
 from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas, read_panorama
-from everlight_jax.models.inception import INPUT_SIZE, InceptionV3, convert_inception
 from everlight_jax.render.tonemap import MIDDLE_GREY
 
 INCEPTION = Backbone("timm/inception_v3.tv_in1k", "393d84cc85c467d8fbc0dc81a65c04e87a32572c")

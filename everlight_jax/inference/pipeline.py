@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
+from everlight_jax.backbones.dinov2 import GRID, convert_dinov2
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
@@ -23,7 +24,6 @@ from everlight_jax.io.backbones import DINOV2, read_backbone
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.lights.glow import add_glow
-from everlight_jax.models.dinov2 import GRID, convert_dinov2
 from everlight_jax.models.encoding import decode_radiance
 from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.foreground import foreground_map

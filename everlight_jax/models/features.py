@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import DEPTH, GRID, PHOTO_SIZE, WIDTH, Dinov2
 from everlight_jax.geometry.resize import gaussian_blur
 from everlight_jax.geometry.srgb import srgb_from_linear
-from everlight_jax.models.dinov2 import DEPTH, GRID, PHOTO_SIZE, WIDTH, Dinov2
 from everlight_jax.models.encoding import (
     CLIPPED,
     encode_radiance,

@@ -8,11 +8,11 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import GRID, WIDTH
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import gaussian_blur
 from everlight_jax.geometry.sampling import sample_image
 from everlight_jax.geometry.sphere import directions
-from everlight_jax.models.dinov2 import GRID, WIDTH
 
 # Squared Mahalanobis distances for each dimension, between which a patch turns into foreground.
 FAMILIAR, STRANGE = 1.45, 1.85

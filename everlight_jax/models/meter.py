@@ -13,10 +13,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import WIDTH
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.sphere import directions, flux, harmonics
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.dinov2 import WIDTH
 from everlight_jax.models.features import Features
 from everlight_jax.models.foreground import Foreground
 from everlight_jax.models.survey import survey_photo

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import GRID
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.sphere import harmonics
 from everlight_jax.geometry.warp import photo_to_panorama
-from everlight_jax.models.dinov2 import GRID
 from everlight_jax.models.features import Features
 from everlight_jax.models.fixup import FixupUNet
 from everlight_jax.models.layers import activation_type, join_channels

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import GRID, PATCH
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.models.dinov2 import GRID, PATCH
 from everlight_jax.models.encoding import decode_radiance
 from everlight_jax.models.features import Features
 

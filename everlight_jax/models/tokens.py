@@ -5,8 +5,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from everlight_jax.backbones.dinov2 import GRID, PATCH
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.models.dinov2 import GRID, PATCH
 from everlight_jax.models.features import Features
 from everlight_jax.models.layers import activation_type, average_pool, join_channels
 

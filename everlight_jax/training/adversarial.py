@@ -13,11 +13,11 @@ from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from everlight_jax.backbones.resnet import ResNet18, convert_resnet
 from everlight_jax.data.draws import Draws
 from everlight_jax.io.backbones import RESNET18, read_backbone
 from everlight_jax.models.discriminators import ProjectedDiscriminator, ResidualDiscriminator
 from everlight_jax.models.layers import activation_type, average_pool, join_channels, upsample
-from everlight_jax.models.resnet import ResNet18, convert_resnet
 from everlight_jax.training.stage import Metrics, Tree
 
 

@@ -11,6 +11,7 @@ import optax
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from everlight_jax.backbones.dinov2 import convert_dinov2
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.draws import Draws
 from everlight_jax.data.views import PLAIN, Views, sample_views
@@ -19,7 +20,6 @@ from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.warp import photo_to_panorama
 from everlight_jax.io.backbones import DINOV2, read_backbone
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.dinov2 import convert_dinov2
 from everlight_jax.models.encoding import decode_radiance, encode_radiance
 from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.generator import Conditions, Generator

@@ -14,13 +14,13 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import ConfigDict
 
+from everlight_jax.backbones.dinov2 import WIDTH, convert_dinov2
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.views import PLAIN, sample_views
 from everlight_jax.errors import UsageError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.sphere import EXACT, luminance
 from everlight_jax.io.backbones import DINOV2, read_backbone
-from everlight_jax.models.dinov2 import WIDTH, convert_dinov2
 from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.layers import activation_type
 from everlight_jax.models.meter import Meter, incident_from, incident_light

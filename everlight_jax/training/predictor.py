@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
+from everlight_jax.backbones.dinov2 import convert_dinov2
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.views import PLAIN, Views, sample_views
 from everlight_jax.geometry.camera import Camera
@@ -16,7 +17,6 @@ from everlight_jax.geometry.warp import photo_to_panorama
 from everlight_jax.inference.placement import sun_direction
 from everlight_jax.io.backbones import DINOV2, read_backbone
 from everlight_jax.lights.gaussians import render_lights
-from everlight_jax.models.dinov2 import convert_dinov2
 from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.layers import activation_type
 from everlight_jax.models.predictor import Lighting, Predictor

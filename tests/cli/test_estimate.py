@@ -17,10 +17,10 @@ from PIL import Image
 import everlight_jax
 from everlight_jax.cli import main
 from everlight_jax.geometry.blur import irradiance_error
-from everlight_jax.inference.result import Result
-from everlight_jax.inference.subject import Subject
 from everlight_jax.io.hdr import read_hdr
 from everlight_jax.io.weights import StageWeights, load_weights, save_weights
+from everlight_jax.results.result import Result
+from everlight_jax.runtime.subject import Subject
 from tests.io.images import picture, write_flat_jpeg
 
 

@@ -16,12 +16,12 @@ from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
-from everlight_jax.inference.options import DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
-from everlight_jax.inference.subject import SQUARE, Subject
-from everlight_jax.inference.traces import LastingJit
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
+from everlight_jax.runtime.subject import SQUARE, Subject
+from everlight_jax.runtime.traces import LastingJit
 
 DEVICE_KINDS = ("cpu", "gpu", "tpu")
 # Lights are padded to a multiple of this, so that adding one rarely compiles anything.

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.inference.options import ANGLES, Options
-from everlight_jax.inference.storage import is_result_file
 from everlight_jax.io.decoding import RAW_SUFFIXES
 from everlight_jax.io.files import find_files, output_names
 from everlight_jax.io.photos import PHOTO_SUFFIXES
 from everlight_jax.io.tables import TABLE_SUFFIXES, Row, read_table
+from everlight_jax.results.storage import is_result_file
+from everlight_jax.runtime.options import ANGLES, Options
 
 COLUMNS = {
     **dict.fromkeys(("file", "filename", "file_name", "path", "photo", "image"), "file"),

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from everlight_jax.inference.jobs import plan_jobs
-from everlight_jax.inference.options import Options
+from everlight_jax.jobs import plan_jobs
+from everlight_jax.runtime.options import Options
 
 
 @pytest.fixture

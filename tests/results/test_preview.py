@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
-from everlight_jax.inference import preview
-from everlight_jax.inference.preview import draw_preview
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.render import showcase
+from everlight_jax.results import preview
+from everlight_jax.results.preview import draw_preview
 from tests.scenes import texel_directions
 
 HEIGHT = 512

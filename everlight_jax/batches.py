@@ -8,14 +8,14 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.inference.estimator import Model
-from everlight_jax.inference.jobs import Job
-from everlight_jax.inference.options import DEFAULT_WIDTH
-from everlight_jax.inference.programs import choose_batch_size
-from everlight_jax.inference.storage import Origin, is_finished
-from everlight_jax.inference.subject import Subject
-from everlight_jax.inference.threads import read_ahead, thread_pool, usable_cores
+from everlight_jax.jobs import Job
+from everlight_jax.results.storage import Origin, is_finished
+from everlight_jax.runtime.options import DEFAULT_WIDTH
+from everlight_jax.runtime.programs import choose_batch_size
+from everlight_jax.runtime.subject import Subject
+from everlight_jax.runtime.threads import read_ahead, thread_pool, usable_cores
 
 # After a failed write, less than this means that every further one would fail too.
 NEARLY_FULL_BYTES = 32 << 20

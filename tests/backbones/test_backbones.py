@@ -4,10 +4,10 @@ import jax
 import numpy as np
 import pytest
 
+from everlight_jax.backbones.dinov2 import Dinov2, convert_dinov2
+from everlight_jax.backbones.resnet import ResNet18, convert_resnet
 from everlight_jax.io.backbones import DINOV2, RESNET18, read_backbone
-from everlight_jax.models.dinov2 import Dinov2, convert_dinov2
-from everlight_jax.models.resnet import ResNet18, convert_resnet
-from tests.models.backbone_probe import FIXTURE, picture, probe
+from tests.backbones.backbone_probe import FIXTURE, picture, probe
 
 
 @pytest.mark.parametrize(

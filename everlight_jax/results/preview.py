@@ -10,10 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import luminance
-from everlight_jax.inference.traces import LastingJit
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.render.showcase import COLUMNS, ROWS, render_showcase
 from everlight_jax.render.tonemap import MIDDLE_GREY, srgb_bytes, tone_map
+from everlight_jax.runtime.traces import LastingJit
 
 MARGIN, CAPTION, PANEL_HEIGHT = 16, 28, 320
 PHOTO_WIDTH = COLUMNS - 2 * PANEL_HEIGHT - MARGIN

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from everlight_jax.inference import traces
+from everlight_jax.runtime import traces
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.inference.options import ANGLES, DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Inputs
-from everlight_jax.inference.storage import Origin
 from everlight_jax.io.photos import Photo, read_photo
+from everlight_jax.results.storage import Origin
+from everlight_jax.runtime.options import ANGLES, DEFAULT_WIDTH, Options
 
 # Every photo becomes this one square, so that no size or shape compiles anything anew.
 SQUARE = DEFAULT_WIDTH // 2

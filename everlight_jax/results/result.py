@@ -15,18 +15,18 @@ from PIL import Image
 
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.inference import storage
-from everlight_jax.inference.options import ANGLES, Options
 from everlight_jax.inference.pipeline import Inputs, Maps
-from everlight_jax.inference.preview import draw_preview
-from everlight_jax.inference.programs import Programs
-from everlight_jax.inference.state import Basis, write_basis
-from everlight_jax.inference.subject import DETAIL, SQUARE
 from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.lights_json import lights_document, write_lights
 from everlight_jax.io.photos import MAX_SIDE, Photo
 from everlight_jax.lights.edits import MAX_LIGHTS, shortest
 from everlight_jax.lights.gaussians import Lights
+from everlight_jax.results import storage
+from everlight_jax.results.preview import draw_preview
+from everlight_jax.results.state import Basis, write_basis
+from everlight_jax.runtime.options import ANGLES, Options
+from everlight_jax.runtime.programs import Programs
+from everlight_jax.runtime.subject import DETAIL, SQUARE
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -12,17 +12,17 @@ import numpy as np
 
 from everlight_jax.cache import use_compilation_cache
 from everlight_jax.errors import UsageError
-from everlight_jax.inference import storage
-from everlight_jax.inference.options import DEFAULT_WIDTH, Options
 from everlight_jax.inference.pipeline import Maps
-from everlight_jax.inference.programs import Programs, choose_batch_size, find_devices
-from everlight_jax.inference.result import Result, lit
-from everlight_jax.inference.state import Basis, read_basis
-from everlight_jax.inference.subject import Subject
-from everlight_jax.inference.threads import read_ahead
 from everlight_jax.io.hdr import read_hdr
 from everlight_jax.io.lights_json import parse_lights, read_lights
 from everlight_jax.io.weights import load_weights
+from everlight_jax.results import storage
+from everlight_jax.results.result import Result, lit
+from everlight_jax.results.state import Basis, read_basis
+from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
+from everlight_jax.runtime.programs import Programs, choose_batch_size, find_devices
+from everlight_jax.runtime.subject import Subject
+from everlight_jax.runtime.threads import read_ahead
 
 EachAngle = float | Sequence[float | None] | None
 

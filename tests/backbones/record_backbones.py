@@ -1,7 +1,7 @@
 """Record the published backbones' outputs for test_backbones.py, with their own libraries.
 
 pip install torch transformers timm
-python -m tests.models.record_backbones
+python -m tests.backbones.record_backbones
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import torch
 import transformers
 
 from everlight_jax.io.backbones import DINOV2, RESNET18
-from tests.models.backbone_probe import FIXTURE, picture, probe
+from tests.backbones.backbone_probe import FIXTURE, picture, probe
 
 
 def normalized(height, width):

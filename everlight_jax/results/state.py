@@ -9,13 +9,13 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from everlight_jax.backbones.dinov2 import GRID
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.inference import storage
 from everlight_jax.inference.pipeline import Prediction
-from everlight_jax.inference.subject import SQUARE, Subject
 from everlight_jax.io.photos import COPY_NAMES, read_photo
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.dinov2 import GRID
+from everlight_jax.results import storage
+from everlight_jax.runtime.subject import SQUARE, Subject
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from PIL import Image
 
 import everlight_jax
 from everlight_jax import EverLightError, Lights, Photo
-from everlight_jax.inference.programs import Programs
 from everlight_jax.io.hdr import read_hdr, write_hdr
 from everlight_jax.io.weights import StageWeights, load_weights, save_weights
 from everlight_jax.lights.gaussians import render_lights
+from everlight_jax.runtime.programs import Programs
 from tests.io.images import exif, picture
 
 LAMPS = Lights.of().add(100, 20, 0.1, strength=1).add(-60, 45, 0.01, strength=9)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from everlight_jax.models.dinov2 import imagenet_normalize
+from everlight_jax.backbones.dinov2 import imagenet_normalize
 
 _STAGES = {"layer1": 64, "layer2": 128, "layer3": 256}
 

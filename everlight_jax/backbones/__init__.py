@@ -1,0 +1,1 @@
+"""Frozen, published networks in Linen: DINOv2, ResNet and Inception."""
