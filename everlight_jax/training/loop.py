@@ -16,7 +16,7 @@ from jax.experimental import multihost_utils
 from ml_collections import ConfigDict
 
 from everlight_jax.cache import compiler_options
-from everlight_jax.data.dataset import Loader, open_splits
+from everlight_jax.data.dataset import Loader, Split, open_splits
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io.weights import SHIPPED, Weights
 from everlight_jax.training.checkpoints import Checkpoints, WeightsWriter, sole_writer
@@ -24,7 +24,7 @@ from everlight_jax.training.config import identity, plain
 from everlight_jax.training.monitor import Monitor, say
 from everlight_jax.training.programs import CALIBRATE, STEP, Programs, Run
 from everlight_jax.training.sharding import Layout, place
-from everlight_jax.training.stage import Stage
+from everlight_jax.training.stage import Batches, Stage, SuppliesBatches
 from everlight_jax.training.stopping import LEAD, OUT_OF_TIME, Stopper
 
 # The profiler starts after this many steps, which run slowly.
@@ -94,7 +94,6 @@ class _Trainer:
 
         pool = ThreadPoolExecutor(8)
         self.stack.callback(pool.shutdown, cancel_futures=True)
-        loader = pool.submit(Loader, training, config, self.layout.batch)
         options = compiler_options(next(iter(self.layout.batch.device_set)).platform)
         steps = {n: pool.submit(step.compile, options) for n, step in programs.steps().items()}
         start = None
@@ -105,10 +104,7 @@ class _Trainer:
         self.validator = None
         if config.validate_every:
             self.validator = pool.submit(programs.validate().compile, options)
-        self.loader = loader.result()
-        self.held_out = None
-        if validation and config.validate_every:
-            self.held_out = Loader(validation, config, self.layout.batch)
+        self.loader, self.held_out = self._loaders(training, validation, workdir)
         if start:
             run = self._begin(start.result()(np.uint32(config.seed)), tuned)
         else:
@@ -166,6 +162,17 @@ class _Trainer:
         self.checkpoints.wait()
         self.weights.wait()
         return Outcome(step, self.weights.path, reason if reason > OUT_OF_TIME else None)
+
+    def _loaders(
+        self, training: Split, validation: Split | None, workdir: Path
+    ) -> tuple[Batches, Batches | None]:
+        config, sharding = self.config, self.layout.batch
+        if isinstance(self.stage, SuppliesBatches):
+            return self.stage.loaders(training, validation, sharding, workdir)
+        loader = Loader(training, config, sharding)
+        if validation and config.validate_every:
+            return loader, Loader(validation, config, sharding)
+        return loader, None
 
     def _begin(self, run: Run, tuned: Any) -> Run:
         if tuned is not None:

@@ -14,7 +14,7 @@ from everlight_jax.data.batch import Panoramas
 from everlight_jax.lights.fit import FitSettings
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.training.sharding import Layout, place
-from everlight_jax.training.stage import Metrics, Stage, State, Step, Tree
+from everlight_jax.training.stage import Batch, Metrics, Stage, State, Step, SuppliesBatches, Tree
 
 # Independent streams of random numbers. The step that runs every N others has the stream N.
 STEP, INIT, CALIBRATE, VALIDATE = 0, 2**31, 2**31 + 1, 2**31 + 2
@@ -46,7 +46,10 @@ class Programs:
             shapes,
             self.shardings,
         )
-        self._batch = _batch_shapes(config, layout)
+        self._batch = jax.tree.map(
+            lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=layout.batch),
+            stage.batch_shapes() if isinstance(stage, SuppliesBatches) else _panoramas(config),
+        )
 
     def start(self) -> Lowered:
         """(seed) -> Run."""
@@ -65,7 +68,7 @@ class Programs:
     def validate(self) -> Lowered:
         """(run, frozen, batch, the batch's number) -> (metrics, picture), the same at each step."""
 
-        def validate(run: Run, frozen: Tree, batch: Panoramas, number: Array) -> Any:
+        def validate(run: Run, frozen: Tree, batch: Batch, number: Array) -> Any:
             return self._stage.validate(run.state, frozen, batch, run.random(VALIDATE, number))
 
         arguments = (self.run, self.frozen, self._batch, np.int32(0))
@@ -77,10 +80,10 @@ class Programs:
         return run._replace(state=self._stage.init(run.random(INIT)))
 
 
-def _guarded(step: Step, stream: int) -> Callable[[Run, Tree, Panoramas], tuple[Run, Metrics]]:
+def _guarded(step: Step, stream: int) -> Callable[[Run, Tree, Batch], tuple[Run, Metrics]]:
     """Keeps the old state if the update is not finite. The host need not wait to find out."""
 
-    def train_step(run: Run, frozen: Tree, batch: Panoramas) -> tuple[Run, Metrics]:
+    def train_step(run: Run, frozen: Tree, batch: Batch) -> tuple[Run, Metrics]:
         state, metrics = step(run.state, frozen, batch, run.random(stream, run.step))
         # The average is finite if the parameters are.
         checked = jax.tree.leaves((metrics.get("loss"), state | {"ema": None}))
@@ -97,9 +100,9 @@ def _guarded(step: Step, stream: int) -> Callable[[Run, Tree, Panoramas], tuple[
     return train_step
 
 
-def _batch_shapes(config: ConfigDict, layout: Layout) -> Panoramas:
+def _panoramas(config: ConfigDict) -> Panoramas:
     def field(dtype: Any, *shape: int) -> Any:
-        return jax.ShapeDtypeStruct((config.batch_size, *shape), dtype, sharding=layout.batch)
+        return jax.ShapeDtypeStruct((config.batch_size, *shape), dtype)
 
     grid, slots = (config.panorama_height, 2 * config.panorama_height), FitSettings().max_lights
     vectors = field(jnp.float32, slots, 3)

@@ -3,22 +3,26 @@
 A stage is written as if for one device: the loop jits, shards and donates.
 """
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Protocol
+from collections.abc import Callable, Generator, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
 import optax
+from jax.sharding import NamedSharding
 from jaxtyping import Array, ArrayLike, Float
 from ml_collections import ConfigDict
 
-from everlight_jax.data.batch import Panoramas
+if TYPE_CHECKING:
+    from everlight_jax.data.dataset import Split
 
 Tree = Any
+Batch = Any  # `Panoramas`, unless the stage supplies its own batches.
 # "params" and "ema", which have the same structure, and whatever else must outlive a step.
 State = dict[str, Tree]
 Metrics = dict[str, Array]  # Scalars.
-Step = Callable[[State, Tree, Panoramas, Array], tuple[State, Metrics]]
+Step = Callable[[State, Tree, Batch, Array], tuple[State, Metrics]]
 
 
 class Stage(Protocol):
@@ -37,22 +41,39 @@ class Stage(Protocol):
         """The state before the first step. Pure."""
         ...
 
-    def calibrate(
-        self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
-    ) -> State:
+    def calibrate(self, state: State, frozen: Tree, batches: Iterator[Batch], key: Array) -> State:
         """Sets what depends on the data, keeping shapes and types. Not run on trained weights."""
         ...
 
-    def step(
-        self, state: State, frozen: Tree, batch: Panoramas, key: Array
-    ) -> tuple[State, Metrics]:
+    def step(self, state: State, frozen: Tree, batch: Batch, key: Array) -> tuple[State, Metrics]:
         """One update, which keeps the state's shapes and types. Pure; reports a "loss"."""
         ...
 
     def validate(
-        self, state: State, frozen: Tree, batch: Panoramas, key: Array
+        self, state: State, frozen: Tree, batch: Batch, key: Array
     ) -> tuple[Metrics, Float[Array, "h w 3"]]:
         """Scores on a held-out batch, and a picture in 0..1. Pure."""
+        ...
+
+
+class Batches(Protocol):
+    def batches(self, first: int = 0) -> Generator[Batch, None, None]:
+        """Endless batches, from number `first` on. Each depends on its number alone."""
+        ...
+
+
+@runtime_checkable
+class SuppliesBatches(Protocol):
+    """A stage that trains on something derived from the panoramas, such as cached features."""
+
+    def batch_shapes(self) -> Tree:
+        """A `jax.ShapeDtypeStruct` for each array of a batch. The first axis is the whole batch."""
+        ...
+
+    def loaders(
+        self, training: "Split", validation: "Split | None", sharding: NamedSharding, folder: Path
+    ) -> tuple[Batches, Batches | None]:
+        """Training and held-out batches, placed by `sharding`. `folder` is the workdir."""
         ...
 
 

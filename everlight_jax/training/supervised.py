@@ -11,9 +11,15 @@ from ml_collections import ConfigDict
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
 
+CALIBRATION = "calibration"
+
 
 class SupervisedStage:
-    """AdamW on a cosine schedule. A subclass adds `init`, `step` and `validate`."""
+    """AdamW on a cosine schedule. A subclass adds `init`, `step` and `validate`.
+
+    Parameters under the top-level key "calibration" are set from data, not by descent. The
+    optimiser never sees them, so they are neither updated nor decayed.
+    """
 
     periodic: Mapping[int, Step] = {}
 
@@ -39,19 +45,24 @@ class SupervisedStage:
         return state
 
     def first_state(self, params: Tree) -> State:
-        optimizer = self.optimizer.init(params)
+        optimizer = self.optimizer.init(_trained(params))
         return {"params": params, "ema": params, "optimizer": optimizer, "step": jnp.int32(0)}
 
     def descend(self, state: State, score: Callable[[Tree], Metrics]) -> tuple[State, Metrics]:
         """One update against the "loss" that `score` gives the parameters."""
 
-        def loss(params: Tree) -> tuple[Array, Metrics]:
-            metrics = score(params)
+        def loss(trained: Tree) -> tuple[Array, Metrics]:
+            metrics = score(state["params"] | trained)
             return metrics["loss"], metrics
 
-        gradients, metrics = jax.grad(loss, has_aux=True)(state["params"])
-        updates, optimizer = self.optimizer.update(gradients, state["optimizer"], state["params"])
-        params = optax.apply_updates(state["params"], updates)
-        ema = update_ema(state["ema"], params, state["step"], self.config)
-        state = {"params": params, "ema": ema, "optimizer": optimizer, "step": state["step"] + 1}
-        return state, metrics
+        trained = _trained(state["params"])
+        gradients, metrics = jax.grad(loss, has_aux=True)(trained)
+        updates, optimizer = self.optimizer.update(gradients, state["optimizer"], trained)
+        trained = optax.apply_updates(trained, updates)
+        ema = update_ema(_trained(state["ema"]), trained, state["step"], self.config)
+        changes = {"params": state["params"] | trained, "ema": state["params"] | ema}
+        return state | changes | {"optimizer": optimizer, "step": state["step"] + 1}, metrics
+
+
+def _trained(params: Tree) -> Tree:
+    return {name: value for name, value in params.items() if name != CALIBRATION}
