@@ -92,7 +92,7 @@ class Model:
         programs, results = self.programs, []
         outputs = programs.estimate(group, size)
         for (subject, options), (prediction, view, maps) in zip(group, outputs, strict=True):
-            sources = subject.camera_source(options, programs.networks.estimates_camera)
+            sources = subject.camera_source(options, programs.networks.predictor.estimates_camera)
             subject = subject._replace(detail=None)
             basis = Basis(subject, prediction, view, sources, self.weights_hash)
             lights = lit(prediction.lights)

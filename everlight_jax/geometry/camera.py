@@ -18,6 +18,14 @@ class Camera(NamedTuple):
     aspect: float | Array = 4 / 3  # Width over height.
     yaw_deg: float | Array = 0.0
 
+    def completed_by(self, guess: "Camera") -> "Camera":
+        """With the guess's field of view, pitch and roll in place of those that are NaN."""
+        fov, pitch, roll = (
+            jnp.where(jnp.isnan(given), other, given)
+            for given, other in zip(self[:3], guess[:3], strict=True)
+        )
+        return Camera(fov, pitch, roll, self.aspect, jnp.zeros_like(fov))
+
     def axes(self) -> Float[Array, "3 3"]:
         """The frame's right, up and forward directions, as rows."""
         forward = direction_from_angles(self.yaw_deg, self.pitch_deg)

@@ -1,1 +1,1 @@
-"""From photos to results: the pipeline, the estimator and the preview."""
+"""From a photo's pixels to its maps, as pure functions."""

@@ -1,4 +1,4 @@
-"""Weights files: safetensors, with each stage's architecture in the metadata."""
+"""Weights files: safetensors, with each stage's config in the metadata."""
 
 import hashlib
 import json
@@ -17,7 +17,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.atomic import atomic_file
 
-VERSION = 1
+VERSION = 2  # In format 1, no config had a `kind`.
 SHIPPED = Path(__file__).parents[1] / "weights" / "base.safetensors"
 # One entry holds all the metadata: safetensors orders several at random, which would vary the hash.
 METADATA_KEY = "everlight"
@@ -25,7 +25,7 @@ METADATA_KEY = "everlight"
 
 @dataclass(frozen=True)
 class StageWeights:
-    config: dict[str, Any]  # The architecture, as JSON values; sequences load as tuples.
+    config: dict[str, Any]  # JSON values; sequences load as tuples.
     params: dict[str, Any]  # Nested dictionaries of arrays.
 
 

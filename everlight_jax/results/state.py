@@ -9,10 +9,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from everlight_jax.backbones.dinov2 import GRID
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.inference.pipeline import Prediction
+from everlight_jax.inference.types import Guides, Prediction
 from everlight_jax.io.photos import COPY_NAMES, read_photo
+from everlight_jax.lights.edits import Light
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.results import storage
 from everlight_jax.runtime.subject import SQUARE, Subject
@@ -32,9 +32,8 @@ class Basis:
 
 
 def write_basis(folder: Path, basis: Basis) -> None:
-    camera, lights, ambient, scene, foreground = basis.prediction
+    camera, lights, ambient, scene, _, _ = basis.prediction
     tensors = {"square": basis.subject.square, "ambient": ambient, "scene": scene}
-    tensors |= {"foreground": foreground}
     tensors |= {"camera": np.array(camera, np.float32), **dataclasses.asdict(lights)}
     # The view is mostly empty, so only the texels that the photo reaches are stored.
     seen = np.flatnonzero(basis.view[..., 3]).astype(np.int32)
@@ -56,9 +55,10 @@ def read_basis(folder: Path, record: storage.Record, hashes: dict[str, str]) -> 
         tensors: dict[str, Any] = safetensors.numpy.load(path.read_bytes())
         camera, square = Camera(*tensors["camera"]), tensors["square"].reshape(SQUARE, SQUARE, 4)
         lights = Lights(tensors["direction"], tensors["sigma"], tensors["color"])
-        # Release 0.1.0 stored no foreground.
-        foreground = tensors.get("foreground", np.zeros((GRID, GRID), np.float32))
-        prediction = Prediction(camera, lights, tensors["ambient"], tensors["scene"], foreground)
+        sun = Lights.of([Light(0, 90, 1, (0, 0, 0))])
+        prediction = Prediction(
+            camera, lights, tensors["ambient"], tensors["scene"], sun, Guides.none()
+        )
         view = np.zeros((SQUARE, 2 * SQUARE, 4), np.float32)
         view.reshape(-1, 4)[tensors["view_texels"]] = tensors["view_values"]
         name = next(name for name in COPY_NAMES if name in record.files)

@@ -16,7 +16,7 @@ from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
-from everlight_jax.inference.pipeline import Inputs, Maps, Prediction
+from everlight_jax.inference.types import Guides, Inputs, Maps, Prediction
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
@@ -52,7 +52,10 @@ def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any)
 
 
 _ANY: Any = 0
-_predict = LastingJit(pipeline.predict, Prediction(Camera(0), Lights(*[_ANY] * 3), *[_ANY] * 3))
+_LIGHTS = Lights(_ANY, _ANY, _ANY)
+_predict = LastingJit(
+    pipeline.predict, Prediction(Camera(0), _LIGHTS, _ANY, _ANY, _LIGHTS, Guides(_ANY, _ANY, _ANY))
+)
 _synthesize = LastingJit(pipeline.synthesize, Maps(_ANY, _ANY))
 _warp, _shrink = LastingJit(_view, _ANY), LastingJit(_shrunk, Maps(_ANY, _ANY))
 

@@ -24,7 +24,7 @@ from everlight_jax.io.atomic import atomic_file
 
 # The modules whose code can end up in a trace.
 SOURCES = ("backend", "geometry/*", "lights/*", "render/*", "models/*", "inference/*")
-SOURCES += ("runtime/*", "backbones/*")
+SOURCES += ("runtime/*", "backbones/*", "legacy/*", "inference/base/*", "models/base/*")
 SETTINGS = ("enable_x64", "default_matmul_precision", "default_prng_impl", "threefry_partitionable")
 
 

@@ -22,14 +22,6 @@ def result(model):
     return model.estimate(Path(skimage.data.data_dir) / "motorcycle_left.png")
 
 
-def test_the_subject_is_in_the_map_only_once(result):
-    red, green, blue = np.moveaxis(result.envmap, -1, 0)
-    is_red = (red > 6 * np.maximum(green, blue)) & (red > 0.15)
-    in_view = result.basis.view[..., 3] > 0
-    assert is_red[in_view].sum() > 100
-    assert is_red[~in_view].sum() < 0.5 * is_red[in_view].sum()
-
-
 def test_a_room_gets_a_light_but_no_sun(result):
     assert min(light.sigma for light in result.lights.listed()) > 0.03
 

@@ -1,11 +1,9 @@
-import hashlib
 import json
 import shutil
 
 import jax
 import numpy as np
 import pytest
-import safetensors.numpy
 from PIL import Image
 
 import everlight_jax
@@ -158,17 +156,3 @@ def test_a_newer_format_is_refused(model, folder):
     rewrite(folder / "result.json", lambda document: document.update(version=2))
     with pytest.raises(EverLightError, match="format 2.*Upgrade"):
         model.open(folder)
-
-
-def test_a_result_from_before_foregrounds_opens_and_edits(model, result, folder):
-    path = folder / "state.safetensors"
-    tensors = safetensors.numpy.load_file(path)
-    del tensors["foreground"]
-    safetensors.numpy.save_file(tensors, path)
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
-    rewrite(folder / "result.json", lambda record: record["files"].update({path.name: digest}))
-    opened, lights = model.open(folder), LAMPS.move(0, azimuth_deg=10)
-    np.testing.assert_array_equal(opened.envmap, result.envmap)
-    np.testing.assert_allclose(
-        opened.with_lights(lights).envmap, result.with_lights(lights).envmap, rtol=1e-5
-    )

@@ -1,13 +1,13 @@
-"""Correcting the predictor's lighting by the meter's reading. Not in the paper."""
+"""Correcting the predictor's lighting by the meter's reading."""
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.sphere import directions, luminance
+from everlight_jax.legacy.meter import Reading, incident_from, incident_light
+from everlight_jax.legacy.predictor import Lighting
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.models.meter import Reading, incident_from, incident_light
-from everlight_jax.models.predictor import Lighting
 
 # The meter's share in each verdict. The predictor is too sure of a sun, and as good at placing it.
 INCIDENT_TRUST, PRESENCE_TRUST, SUN_TRUST = 0.7, 0.75, 0.5

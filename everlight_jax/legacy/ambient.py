@@ -1,4 +1,4 @@
-"""Correcting the predicted ambient light by what the photo shows. Not in the paper.
+"""Correcting the predicted ambient light by what the photo shows.
 
 `seen` is the unclipped photo on the sphere, premultiplied by its coverage `shown`. `background` is
 zero on the photo's subject. All three are as large as the ambient map.
@@ -10,8 +10,8 @@ from jaxtyping import Array
 from everlight_jax.geometry.blur import cosine_blur
 from everlight_jax.geometry.resize import upsample_map
 from everlight_jax.geometry.sphere import EXACT, luminance
+from everlight_jax.legacy.glow import add_glow
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.lights.glow import add_glow
 
 TINT_REACH = 0.25  # In radians of latitude.
 TINT_TRUST = 0.8  # How far the photo's colour corrects the ground's.

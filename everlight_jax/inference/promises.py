@@ -1,0 +1,90 @@
+"""The two corrections that may follow a network, each for a promise to users. Not in the paper.
+
+Estimated lights keep off what the photo shows, and a seed keeps the lighting. The numbers come from
+a stage's stored config.
+"""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from everlight_jax.geometry.blur import cosine_blur_matrix
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import EXACT, flux, luminance, solid_angles
+from everlight_jax.lights.gaussians import Lights, lobes
+
+# The heights at which spill is judged for narrowing, lighting is compared, and its gain is made.
+_SPILL_HEIGHT, _MATCH_HEIGHT, _GAIN_HEIGHT = 64, 32, 8
+
+
+def keep_off_photo(
+    lights: Lights,
+    color: Float[Array, "H W 3"],
+    shown: Float[Array, "H W 1"],
+    share: float,
+    narrowing: float,
+    rounds: int,
+    narrowest: float,
+) -> Lights:
+    """Lights that add at most this `share` to the flux of the photo's `color` where it is `shown`.
+
+    A light that spills is first narrowed at equal flux, by the factor `narrowing` in each of
+    `rounds`, unless its bandwidth is already `narrowest`. It is then dimmed as far as need be.
+    """
+    height = len(shown)
+    area = (shown * solid_angles(height))[..., 0]
+    photo_flux = jnp.sum(luminance(color) * area) + 1e-20
+
+    def spilled(shapes: Array, area: Array) -> Array:
+        return luminance(lights.flux) * jnp.sum(shapes * area, axis=(1, 2)) / photo_flux
+
+    coarse_area = (resize_map(shown, _SPILL_HEIGHT) * solid_angles(_SPILL_HEIGHT))[..., 0]
+
+    def narrow(_: int, sigma: Array) -> Array:
+        is_over = spilled(lobes(lights.direction, sigma, _SPILL_HEIGHT), coarse_area) > share
+        return jnp.where(is_over & (sigma > narrowest), narrowing * sigma, sigma)
+
+    sigma = jax.lax.fori_loop(0, rounds, narrow, lights.sigma)
+    shapes = lobes(lights.direction, sigma, height)
+    # Ever stronger dimming, of each light by its own spill. The last step always suffices.
+    pressures = jnp.append(0.0, 2.0 ** jnp.arange(11))
+    dimming = 1 / (1 + pressures[:, None] * spilled(shapes, area))
+    fluxes = dimming[..., None] * lights.flux
+
+    def is_too_bright(step: Array) -> Array:
+        radiance = jnp.einsum("khw,kc->hwc", shapes, fluxes[step], precision=EXACT)
+        added = jnp.sum(luminance(jnp.maximum(radiance - color, 0)) * area)
+        return (added > share * photo_flux) & (step < len(pressures) - 1)
+
+    step = jax.lax.while_loop(is_too_bright, lambda step: step + 1, jnp.zeros((), jnp.int32))
+    return Lights.from_flux(lights.direction, sigma, fluxes[step])
+
+
+def match_lighting(
+    texture: Float[Array, "H W 3"],
+    target: Float[Array, "h w 3"],
+    weight: Float[Array, "H W 1"],
+    exponent: float,
+    rounds: int,
+    limit: float,
+) -> Float[Array, "H W 3"]:
+    """`texture` under a smooth gain, so that where it has `weight` it lights as `target` does.
+
+    They are compared after a cosine blur of this `exponent`. `limit` bounds the gain's logarithm.
+    """
+    matrix = cosine_blur_matrix(_MATCH_HEIGHT, _GAIN_HEIGHT, exponent)
+    floor = 1e-4 * flux(target).mean() / (4 * jnp.pi) + 1e-20
+    current = resize_map(texture * weight, _MATCH_HEIGHT)
+
+    def blurred(envmap: Array) -> Array:
+        texels = jnp.matmul(matrix, envmap.reshape(-1, 3), precision=EXACT)
+        return texels.reshape(_GAIN_HEIGHT, -1, 3) + floor
+
+    wanted = blurred(resize_map(target * resize_map(weight, len(target)), _MATCH_HEIGHT))
+
+    def refine(_: int, gain: Array) -> Array:
+        reached = blurred(current * jnp.exp(upsample_map(gain, _MATCH_HEIGHT)))
+        return (gain + jnp.log(wanted / reached)).clip(-limit, limit)
+
+    gain = jax.lax.fori_loop(0, rounds, refine, jnp.zeros_like(wanted))
+    return texture * jnp.exp(upsample_map(gain, len(texture)))
