@@ -33,7 +33,7 @@ def fit(
     ] = False,
 ) -> None:
     """Split panoramas into editable lights and a residual map."""
-    from everlight_jax.data.fitted import check_replaceable, is_fit_file, save_fit
+    from everlight_jax.data.fitted import destination, is_fit_file, save_fit
     from everlight_jax.data.lift import read_lifted
     from everlight_jax.io.panoramas import read_panorama
     from everlight_jax.jobs import plan_jobs
@@ -50,10 +50,10 @@ def fit(
     with progress("fit", len(jobs)) as advance:
         for path, name, _ in jobs:
             try:
-                check_replaceable(out / name, path, overwrite)
+                to = destination(out / name, path, overwrite)
                 panorama = read_lifted(path, weights=weights) if lift else read_panorama(path)
                 lifted = lift and not panorama.is_hdr
-                count, error = save_fit(out / name, path, panorama.radiance, settings, lifted)
+                count, error = save_fit(to, panorama.radiance, settings, lifted)
             except EverLightError as failure:
                 failures.append(failure)
                 report_error(failure)

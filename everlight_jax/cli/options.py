@@ -5,7 +5,12 @@ from typing import Annotated
 
 import typer
 
-Out = Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to.")]
+from everlight_jax.io.files import require_local
+
+Out = Annotated[
+    Path,
+    typer.Option("--out", metavar="DIR", callback=require_local, help="The folder to write to."),
+]
 Weights = Annotated[
     Path | None,
     typer.Option("--weights", metavar="FILE", help="A weights file, instead of the shipped one."),

@@ -1,8 +1,7 @@
 """A fitted panorama on disk: `lights.json`, `residual.exr` and `preview.png`."""
 
-import hashlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,37 +11,61 @@ from jaxtyping import Array, Float
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.io.atomic import atomic_folder, was_interrupted
 from everlight_jax.io.files import require_file
+from everlight_jax.io.folders import FIT_RECORD, RESULT_RECORD, OutputFolder, digest
 from everlight_jax.io.hdr import write_hdr
-from everlight_jax.io.lights_json import read_lights, write_lights
+from everlight_jax.io.lights_json import write_lights
 from everlight_jax.lights.fit import MAX_HEIGHT, Fit, FitSettings, fit_panorama
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.results.preview import draw_preview
-from everlight_jax.results.storage import RECORD
 from everlight_jax.runtime.traces import LastingJit
 
+VERSION = 1
 FILES = LIGHTS, RESIDUAL, PREVIEW = "lights.json", "residual.exr", "preview.png"
 
 
+class Destination(NamedTuple):
+    output: OutputFolder
+    source: Path
+    sha256: str  # Of the source.
+
+
+def destination(folder: Path, source: Path, overwrite: bool = False) -> Destination:
+    """Refuses at once a folder that holds an edited fit, another file's, or an estimate."""
+    if any(source.resolve() == (folder / name).resolve() for name in FILES):
+        raise EverLightError(f"{source}: its own result would replace it. Choose another --out.")
+    if (folder / RESULT_RECORD).exists():
+        raise EverLightError(f"{folder}: holds a photo's estimate. Choose another --out.")
+    require_file(source)
+    sha256 = digest(source)
+
+    def objection(record: dict[str, Any]) -> str | None:
+        same = record.get("panorama") == sha256
+        return None if same else f"holds the result of another file than {source}"
+
+    output = OutputFolder(folder, FIT_RECORD, objection, overwrite)
+    output.check(FILES)
+    return Destination(output, source, sha256)
+
+
 def save_fit(
-    folder: Path, source: Path, envmap: np.ndarray, settings: FitSettings, lifted: bool = False
+    to: Destination, envmap: np.ndarray, settings: FitSettings, lifted: bool = False
 ) -> tuple[int, float]:
-    """Fits and saves the map read from `source`. Gives the light count and irradiance error."""
+    """Fits and saves the map read from the source. Gives the light count and irradiance error."""
+    output, source, sha256 = to
     fit = jax.device_get(_lasting_fit(settings, envmap))
     if not np.isfinite(fit.lights.color).all():
         raise EverLightError(f"{source}: its lights overflow. Scale its values down.")
     rebuilt, error = _rebuild(envmap, fit)
-    with atomic_folder(folder, last=LIGHTS) as draft:
+    with output.write({"version": VERSION, "panorama": sha256}) as draft:
         write_hdr(draft / RESIDUAL, np.minimum(envmap, fit.threshold))
         draw_preview(rebuilt, fit.lights).save(draft / PREVIEW, compress_level=1)
         write_lights(
             draft / LIGHTS,
             fit.lights,
-            panorama={"name": source.name, "sha256": _file_digest(source), "lifted": lifted},
+            panorama={"name": source.name, "sha256": sha256, "lifted": lifted},
             threshold=float(fit.threshold),
             irradiance_error=round(float(error), 6),
-            as_fitted=_lights_digest(fit.lights),
         )
     return int(fit.lights.color.any(axis=-1).sum()), float(error)
 
@@ -50,29 +73,6 @@ def save_fit(
 def is_fit_file(path: Path) -> bool:
     """So that a search for panoramas does not take earlier residuals and previews for them."""
     return path.name in FILES and (path.parent / LIGHTS).is_file()
-
-
-def check_replaceable(folder: Path, source: Path, overwrite: bool = False) -> None:
-    """Refuses a fit in `folder` that is edited or another file's, and anything but a fit."""
-    if any(source.resolve() == (folder / name).resolve() for name in FILES):
-        raise EverLightError(f"{source}: its own result would replace it. Choose another --out.")
-    if (folder / RECORD).exists():
-        raise EverLightError(f"{folder}: holds a photo's estimate. Choose another --out.")
-    if overwrite or not any((folder / name).exists() for name in FILES):
-        return
-    if was_interrupted(folder) and not (folder / LIGHTS).exists():
-        return
-    require_file(source)
-    remedy = "Choose another --out, or add --overwrite."
-    try:
-        lights, _, _, extra = read_lights(folder / LIGHTS)
-    except EverLightError as error:
-        raise EverLightError(f"{folder}: holds files that are not a whole fit. {remedy}") from error
-    origin = extra.get("panorama")
-    if not isinstance(origin, dict) or origin.get("sha256") != _file_digest(source):
-        raise EverLightError(f"{folder}: holds the result of another file than {source}. {remedy}")
-    if extra.get("as_fitted") != _lights_digest(lights):
-        raise EverLightError(f"{folder}: its lights were edited. {remedy}")
 
 
 def _fit(settings: FitSettings, envmap: Array) -> Fit:
@@ -93,13 +93,3 @@ def _rebuild(envmap: Array, fit: Fit) -> tuple[Float[Array, "H W 3"], Float[Arra
     original = resize_map(envmap, height)
     unit = original.max()
     return rebuilt, jnp.nan_to_num(irradiance_error(original / unit, rebuilt / unit))
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _lights_digest(lights: Lights) -> str:
-    listed = sorted(repr(light) for light in lights.listed() if any(light.color))
-    return hashlib.sha256("".join(listed).encode()).hexdigest()[:16]

@@ -1,11 +1,22 @@
 """Finding input files, and saying what is wrong with one before a decoder sees it."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from everlight_jax.errors import EverLightError
+from everlight_jax.errors import EverLightError, UsageError
+
+
+def require_local(path: Path) -> Path:
+    """Refuses a URL, which `Path` would take for a folder called `gs:`. A drive has one letter."""
+    if scheme := re.match(r"([a-zA-Z][a-zA-Z0-9+.-]+):[/\\]", str(path)):
+        raise UsageError(
+            f"{scheme[1]}://{path.as_posix()[scheme.end() :]}: is a URL. Give a folder on this "
+            "machine, and copy it there afterwards."
+        )
+    return path
 
 
 def require_file(path: Path) -> None:

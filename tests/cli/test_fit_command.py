@@ -36,7 +36,7 @@ def maps(tmp_path):
 def test_a_folder_is_mirrored_and_its_light_is_all_there(maps, tmp_path):
     assert fit(maps, "--out", tmp_path / "out") == 0
     for name in "field.exr", "field.hdr", "rooms/café 1":
-        files = sorted(path.name for path in (tmp_path / "out" / name).iterdir())
+        files = sorted(path.name for path in (tmp_path / "out" / name).glob("[!.]*"))
         assert files == ["lights.json", "preview.png", "residual.exr"]
     envmap, result = read_hdr(maps / "field.exr"), tmp_path / "out" / "field.exr"
     document, residual = lights(result), read_hdr(result / "residual.exr")
@@ -84,6 +84,24 @@ def test_edited_lights_and_another_files_result_are_kept(maps, tmp_path, capsys)
     assert fit(source, "--out", out, "--overwrite") == 0
     other = (maps / "field.exr").rename(maps / "café 1.exr")
     assert fit(other, "--out", out) == 1 and "another file" in capsys.readouterr().err
+
+
+def test_a_retouched_residual_is_kept(maps, tmp_path, capsys):
+    source, residual = maps / "rooms" / "café 1.EXR", tmp_path / "café 1" / "residual.exr"
+    assert fit(source, "--out", tmp_path) == 0
+    write_hdr(residual, retouched := read_hdr(residual) / 2)
+    assert fit(source, "--out", tmp_path) == 1
+    assert "residual.exr was edited" in capsys.readouterr().err
+    np.testing.assert_array_equal(read_hdr(residual), retouched)
+
+
+@pytest.mark.parametrize("command", ["estimate", "edit", "fit", "export"])
+def test_a_url_as_out_is_a_wrong_call(command, maps, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    target = ["--to", "exr"] if command == "export" else []
+    assert main([command, str(maps), "--out", "gs://bucket/x", *target]) == 2
+    assert "gs://bucket/x: is a URL" in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == [maps]
 
 
 def test_ldr_files_are_lifted_and_marked(tmp_path):
