@@ -1,4 +1,4 @@
-"""Equirectangular panoramas, and the folders that hold them."""
+"""Equirectangular panoramas."""
 
 import os
 from pathlib import Path
@@ -10,13 +10,10 @@ import numpy as np
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.io.decoding import decode
-from everlight_jax.io.files import find_files, output_names
-from everlight_jax.io.hdr import HDR_SUFFIXES, MAX_PIXELS
-from everlight_jax.io.tables import read_table
-
-PANORAMA_SUFFIXES = (*HDR_SUFFIXES, ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
-MANIFEST = "manifest.csv"
-LABELS = ("split", "location", "environment")
+from everlight_jax.io.hdr import MAX_PIXELS
+from everlight_jax.io.panorama_folders import PANORAMA_SUFFIXES as PANORAMA_SUFFIXES
+from everlight_jax.io.panorama_folders import PanoramaEntry as PanoramaEntry
+from everlight_jax.io.panorama_folders import list_panoramas as list_panoramas
 
 _resize = jax.jit(resize_map, static_argnums=1)
 
@@ -26,16 +23,6 @@ class Panorama(NamedTuple):
     valid: np.ndarray  # [H, 2H]; false where the tripod was blacked out.
     repaired: int  # The number of values that were negative, NaN or infinite.
     is_hdr: bool  # False for 8- and 16-bit files, whose lights are clipped.
-
-
-class PanoramaEntry(NamedTuple):
-    path: Path
-    name: (
-        str  # The path below the listed folder, with its suffix only if a sibling shares the stem.
-    )
-    split: str  # "" without a label.
-    location: str  # The name, without a label.
-    environment: str  # "indoor", "outdoor", or "" without a label.
 
 
 def read_panorama(path: str | os.PathLike, height: int | None = None) -> Panorama:
@@ -61,39 +48,6 @@ def read_panorama(path: str | os.PathLike, height: int | None = None) -> Panoram
         else:
             valid = np.asarray(_resize(valid[..., None].astype(np.float32), height))[..., 0] > 0.999
     return Panorama(radiance, valid, image.repaired, image.is_hdr)
-
-
-def list_panoramas(folder: str | os.PathLike) -> list[PanoramaEntry]:
-    """The panoramas at any depth, in order of their paths.
-
-    Each takes its labels from the nearest `manifest.csv` that names it: in its own folder, or in
-    one above, as far as the parent of `folder`.
-    """
-    folder = Path(folder)
-    paths = find_files(folder, PANORAMA_SUFFIXES)
-    if not paths:
-        raise EverLightError(
-            f"{folder}: holds no panoramas. Add files that end in {', '.join(PANORAMA_SUFFIXES)}."
-        )
-    root = Path(os.path.abspath(folder))
-    relative = [path.relative_to(folder) for path in paths]
-    homes = {root.parent, *(root / parent for path in relative for parent in path.parents)}
-    labels: dict[Path, dict[str, str]] = {}
-    for home in sorted(homes):
-        labels |= _read_manifest(home)
-    entries = []
-    for path, below, name in zip(paths, relative, output_names(relative), strict=True):
-        given = labels.get(root / below, {})
-        split, environment = (given.get(key, "").lower() for key in ("split", "environment"))
-        entries.append(PanoramaEntry(path, name, split, given.get("location", name), environment))
-    return entries
-
-
-def _read_manifest(folder: Path) -> dict[Path, dict[str, str]]:
-    if not (folder / MANIFEST).is_file():
-        return {}
-    rows = read_table(folder / MANIFEST, {name: name for name in ("file", *LABELS)})
-    return {Path(os.path.normpath(folder / row.file)): row.cells for row in rows}
 
 
 def _black_nadir(radiance: np.ndarray, is_hdr: bool) -> np.ndarray:

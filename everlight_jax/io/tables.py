@@ -17,7 +17,7 @@ DELIMITERS = ",;\t|"
 class Row(NamedTuple):
     place: str  # The table and the line, for messages.
     cells: dict[str, str]  # The known columns that this row fills, by their standard names.
-    unused: list[str]  # The headings of the other columns that it fills.
+    unused: dict[str, str]  # The other cells that it fills, by their headings.
 
     @property
     def file(self) -> Path:
@@ -63,7 +63,7 @@ def _rows(
         filled = {name: cell for name, cell in zip(names, cells, strict=False) if name and cell}
         if "file" in filled:
             columns = zip(names, headings, cells, strict=False)
-            unused = [heading for name, heading, cell in columns if cell and not name]
+            unused = {heading: cell for name, heading, cell in columns if cell and not name}
             rows.append(Row(place, filled, unused))
         elif filled:
             raise EverLightError(f"{place}: names no file. Add one or delete the row.")

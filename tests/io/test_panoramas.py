@@ -4,7 +4,7 @@ from PIL import Image
 
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.srgb import linear_from_srgb
-from everlight_jax.io.panoramas import list_panoramas, read_panorama
+from everlight_jax.io.panoramas import read_panorama
 from tests.io.images import picture, write_image
 
 SCENE = np.random.default_rng(0).uniform(0.2, 1, (96, 192, 3)).astype(np.float32)
@@ -63,34 +63,3 @@ def test_an_eight_bit_panorama_is_linearised_and_marked(tmp_path):
 def test_a_large_jpeg_of_awkward_size_keeps_its_shape(tmp_path):
     Image.fromarray(picture(513, 1026)).save(tmp_path / "a.jpg")
     assert read_panorama(tmp_path / "a.jpg", 32).radiance.shape == (32, 64, 3)
-
-
-def touch(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
-
-
-def test_a_plain_folder_lists_each_file_once_as_its_own_location(tmp_path):
-    touch(tmp_path, "a/x.EXR", "b/x.exr", "b/x.hdr", "b/._x.exr", ".cache/y.exr", "notes.txt")
-    (tmp_path / "a" / "loop").symlink_to(tmp_path)
-    names = ["a/x", "b/x.exr", "b/x.hdr"]
-    assert [entry[1:] for entry in list_panoramas(tmp_path)] == [(n, "", n, "") for n in names]
-
-
-def test_a_subfolder_takes_its_labels_from_its_parents_manifest(tmp_path, monkeypatch):
-    touch(tmp_path, "val/a.exr", "val/b.exr", "train/a.exr")
-    (tmp_path / "manifest.csv").write_text(
-        "\ufeffFile;Split;Location;Environment\r\nval\\a.exr;Val;hall;Indoor\r\n"
-        "./train/a.exr;train;;outdoor\r\n"
-    )
-    monkeypatch.chdir(tmp_path / "val")
-    labels = [entry[1:] for entry in list_panoramas(".")]
-    assert labels == [("a", "val", "hall", "indoor"), ("b", "", "b", "")]
-    assert list_panoramas(tmp_path)[0][1:] == ("train/a", "train", "train/a", "outdoor")
-
-
-@pytest.mark.parametrize("name, cause", [("", "no panoramas"), ("absent", "No such file")])
-def test_a_folder_without_panoramas_is_an_error(tmp_path, name, cause):
-    with pytest.raises(EverLightError, match=cause):
-        list_panoramas(tmp_path / name)
