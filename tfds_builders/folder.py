@@ -1,14 +1,13 @@
-"""A TFDS builder for a folder of panoramas, which stores each one with its fitted lights.
+"""Builds a TFDS dataset from a folder of panoramas, and stores each one with its fitted lights.
 
-It writes its shards itself. TFDS's own writer holds a gigabyte of records to shuffle them, uses
-one core, and hides the order that the index needs.
+It writes the shards itself and has TFDS describe them. TFDS's own writer holds a gigabyte of
+records to shuffle them, uses one core, cannot resume, and ends by renaming a folder.
 """
 
 import math
 import os
-import shutil
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -16,24 +15,24 @@ from typing import Any
 
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core.dataset_builder import FileReaderBuilder
 
 from everlight_jax.data.duplicates import near_duplicates
-from everlight_jax.data.records import VERSION, Index, Item, find_dataset
+from everlight_jax.data.records import INDEX, VERSION, Index, Item, version_of, whole_datasets
 from everlight_jax.data.splits import HELD_OUT, assign_splits
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas
+from everlight_jax.io import buckets
+from everlight_jax.io.panorama_folders import PanoramaEntry, list_panoramas
 from everlight_jax.tfds_builders.folder_shards import Recipe, Shard
 
-# Readers keep every shard open, and many systems allow a process 1,024 files.
-MOST_SHARDS = 256
+MOST_SHARDS = 256  # For each split. Readers keep them all open.
+DESCRIPTION = "Equirectangular HDR panoramas with fitted spherical gaussian lights."
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
 
 
-class PanoramaFolder(FileReaderBuilder):
+class PanoramaFolder:
     """`shares` and `lists` are those of `assign_splits`. `workers` defaults to all cores."""
 
-    VERSION = tfds.core.Version(f"{VERSION}.0.0")
+    name = "panorama_folder"
 
     def __init__(
         self,
@@ -46,18 +45,26 @@ class PanoramaFolder(FileReaderBuilder):
         workers: int | None = None,
         progress: Progress = lambda description, total: nullcontext(lambda: None),
     ) -> None:
-        self.folder = Path(folder).resolve()
+        self.folder = buckets.as_path(folder) if buckets.in_bucket(folder) else _resolved(folder)
         self._recipe = recipe or Recipe()
         self._shares, self._lists = shares or {}, lists or {}
         self._workers, self._progress = workers or _cores(), progress
-        root = Path(data_dir).absolute()
-        if (built := find_dataset(root)) and (source := Index.read(built).source) != self.source:
-            raise EverLightError(
-                f"{root}: holds a dataset built from {source}. Delete it, or choose another --out."
-            )
-        # Apart from the earlier dataset, which TFDS would delete before it began.
-        self._root, self._staging = root, root / ".partial"
-        super().__init__(data_dir=self._staging, file_format="array_record")
+        self._missing: list[str] = []  # Why `entries` left files out.
+        self.resumed = 0  # The files whose records an interrupted build had left.
+        root = buckets.absolute(data_dir)
+        self._earlier = whole_datasets(root)
+        if root in self._earlier:
+            raise UsageError(f"{root}: is a dataset's own folder. Give the --out that built it.")
+        build = 0
+        if self._earlier:
+            if (source := Index.read(self._earlier[-1]).source) != self.source:
+                raise EverLightError(
+                    f"{root}: holds a dataset built from {source}. Delete it, or choose another "
+                    "--out."
+                )
+            format, last = version_of(self._earlier[-1])
+            build = last + 1 if format == VERSION else 0
+        self.data_dir = root / self.name / f"{VERSION}.0.{build}"
 
     @property
     def source(self) -> str:
@@ -68,67 +75,56 @@ class PanoramaFolder(FileReaderBuilder):
         return list_panoramas(self.folder)
 
     def build(self, beam_options: Sequence[str] | None = None) -> Index:
-        """Builds the dataset, which replaces an earlier one once it is whole."""
-        config = tfds.download.DownloadConfig(try_download_gcs=False)
-        if beam_options is not None:
-            config.beam_options = _beam().options.pipeline_options.PipelineOptions(beam_options)
-        shutil.rmtree(self._staging, ignore_errors=True)  # What a killed build left.
-        try:
-            self.download_and_prepare(download_config=config)
-        finally:
-            shutil.rmtree(self._staging, ignore_errors=True)
-        return Index.read(Path(self.data_dir))
+        """Builds what an interrupted build left undone. Once whole, it replaces the earlier one."""
+        shards = self._plan(assign_splits(self.entries(), self._shares, self._lists))
+        # First, or old notes could later vouch for a shard that this build has overwritten.
+        _clear(self.data_dir, [path for each in shards for path in (each.path, each.notes_path)])
+        with ThreadPoolExecutor(16) as pool:
+            written = list(pool.map(Shard.is_written, shards))
+        pending = [shard for shard, done in zip(shards, written, strict=True) if not done]
+        self.resumed = _files(shards) - _files(pending)
+        if beam_options is None:
+            self._write_here(pending)
+        else:
+            beam = _beam()
+            options = beam.options.pipeline_options.PipelineOptions(beam_options)
+            with beam.Pipeline(options=options) as work:
+                _ = work | beam.Create(pending) | beam.Map(Shard.write)
+        index = self._describe(shards)
+        index.write(self.data_dir)
+        buckets.remove([shard.notes_path for shard in shards])
+        for folder in self._earlier:
+            buckets.remove([folder / INDEX])
+            _clear(folder)
+        return index
 
-    def _info(self) -> tfds.core.DatasetInfo:
-        return tfds.core.DatasetInfo(
-            builder=self,
-            description="Equirectangular HDR panoramas with fitted spherical gaussian lights.",
-            features=self._recipe.features,
+    def _template(self, split: str | None = None) -> Any:
+        return tfds.core.ShardedFileTemplate(
+            data_dir=tfds.core.Path(self.data_dir),
+            dataset_name=self.name,
+            split=split,
+            filetype_suffix="array_record",
         )
 
-    def _post_download_and_prepare_hook(self) -> None:
-        draft = Path(self.data_dir)
-        final = self._root / draft.relative_to(self._staging)
-        final.parent.mkdir(exist_ok=True)
-        if final.exists():
-            final.rename(draft.with_name("replaced"))
-        self._data_dir = str(draft.rename(final))
-        self.info.update_data_dir(self._data_dir)
-
-    def _log_download_bytes(self) -> None:
-        """Silent: TFDS would announce a download of unknown size."""
-
-    _log_download_done = _log_download_bytes
-
-    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
-        splits = assign_splits(self.entries(), self._shares, self._lists)
-        shards = [shard for split in splits.items() for shard in self._plan(*split)]
-        if download_config.beam_options or download_config.beam_runner:
-            beam = _beam()
-            with beam.Pipeline(download_config.beam_runner, download_config.beam_options) as work:
-                _ = work | beam.Create(shards) | beam.Map(Shard.write)
-        else:
-            self._write_here(shards)
-        self._describe(shards)
-
-    def _plan(self, split: str, entries: list[PanoramaEntry]) -> list[Shard]:
-        size = max(4, math.ceil(len(entries) / MOST_SHARDS))
-        groups = [entries[start : start + size] for start in range(0, len(entries), size)]
-        paths = self._get_filename_template(split).sharded_filepaths(len(groups))
-        return [
-            Shard(Path(path), split, group, self._recipe)
-            for path, group in zip(paths, groups, strict=True)
-        ]
+    def _plan(self, splits: Mapping[str, list[PanoramaEntry]]) -> list[Shard]:
+        recipe, stamp, shards = self._recipe.describe(), _stamper(self.folder), []
+        for split, entries in splits.items():
+            size = max(4, math.ceil(len(entries) / MOST_SHARDS))
+            groups = [entries[start : start + size] for start in range(0, len(entries), size)]
+            paths = self._template(split).sharded_filepaths(len(groups))
+            for path, group in zip(paths, groups, strict=True):
+                inputs = repr([recipe, self.source, *(stamp(entry.path) for entry in group)])
+                shards.append(Shard(self.data_dir / path.name, split, group, self._recipe, inputs))
+        return shards
 
     def _write_here(self, shards: list[Shard]) -> None:
         """Threads are enough: decoding, fitting and compressing all release the interpreter."""
-        total = sum(len(shard.entries) for shard in shards)
         abandoned = threading.Event()
-        with self._progress("Fitting lights", total) as advance:
+        with self._progress("Fitting lights", _files(shards)) as advance:
 
             def after_file() -> None:
                 if abandoned.is_set():
-                    raise InterruptedError
+                    raise _Abandoned
                 advance()
 
             with ThreadPoolExecutor(self._workers) as pool:
@@ -137,37 +133,73 @@ class PanoramaFolder(FileReaderBuilder):
                 finally:
                     abandoned.set()
 
-    def _describe(self, shards: list[Shard]) -> None:
-        """Gathers the shards' notes into the index and TFDS's table of splits."""
-        splits: dict[str, list[Item]] = {}
-        lengths: dict[str, list[int]] = {}
-        prints, skipped = [], []
-        for shard in shards:
-            items, shard_prints, shard_skipped = shard.take_notes()
-            splits.setdefault(shard.split, []).extend(items)
-            lengths.setdefault(shard.split, []).append(len(items))
-            prints += shard_prints
-            skipped += shard_skipped
+    def _describe(self, shards: list[Shard]) -> Index:
+        """Gathers the shards' notes into the index, and writes TFDS's metadata."""
+        with ThreadPoolExecutor(16) as pool:
+            notes = list(pool.map(Shard.read_notes, shards))
+        skipped = self._missing + [message for each in notes for message in each.skipped]
+        prints = [fingerprint for each in notes for fingerprint in each.prints]
         if not prints:
+            _clear(self.data_dir)
             raise EverLightError(
                 f"{self.folder}: none of its {len(skipped)} files is usable. First: {skipped[0]}"
             )
-        splits = {name: items for name, items in splits.items() if items}
+        splits, infos = {}, []
+        for name in dict.fromkeys(shard.split for shard in shards):
+            own = [each for shard, each in zip(shards, notes, strict=True) if shard.split == name]
+            if items := [item for each in own for item in each.items]:
+                splits[name] = items
+                lengths, size = [len(each.items) for each in own], sum(each.size for each in own)
+                infos.append(tfds.core.SplitInfo(name, lengths, size, self._template(name)))
+        buckets.remove([shard.path for shard in shards if shard.split not in splits])
+        with buckets.explained(self.data_dir):
+            tfds.folder_dataset.write_metadata(
+                data_dir=self.data_dir,
+                features=self._recipe.features,
+                split_infos=infos,
+                filename_template=self._template(),
+                check_data=False,  # It would need TensorFlow.
+                description=DESCRIPTION,
+            )
         names = [item.name for items in splits.values() for item in items]
         duplicates = [[names[a], names[b]] for a, b in near_duplicates(np.stack(prints))]
         withheld = _leaks(splits, duplicates)
-        index = Index(self.source, self._recipe.height, splits, skipped, duplicates, withheld)
-        index.write(Path(self.data_dir))
-        infos = [
-            tfds.core.SplitInfo(
-                name=name,
-                shard_lengths=lengths[name],
-                num_bytes=sum(shard.path.stat().st_size for shard in shards if shard.split == name),
-                filename_template=self._get_filename_template(name),
-            )
-            for name in splits
-        ]
-        self.info.set_splits(tfds.core.SplitDict(infos))
+        return Index(self.source, self._recipe.height, splits, skipped, duplicates, withheld)
+
+
+class _Abandoned(Exception):
+    """Ends a worker whose build has been interrupted."""
+
+
+def _resolved(folder: str | os.PathLike[str]) -> Path:
+    return buckets.as_path(folder).resolve()
+
+
+def _files(shards: list[Shard]) -> int:
+    return sum(len(shard.entries) for shard in shards)
+
+
+def _stamper(folder: Path) -> Callable[[Path], Any]:
+    """A function whose value changes when a file below `folder` does, found without reading it."""
+    if buckets.in_bucket(folder):
+        objects = buckets.list_objects(folder)
+        return lambda path: objects[path.relative_to(folder).as_posix()]["generation"]
+
+    def stamp(path: Path) -> Any:
+        try:
+            status = path.stat()
+        except OSError:  # A broken link, which its shard will report.
+            return None
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    return stamp
+
+
+def _clear(folder: Path, keep: Collection[Path] = ()) -> None:
+    """Removes the files of a dataset's folder, and the folder if that leaves it empty."""
+    buckets.remove(set(buckets.list_files(folder)).difference(keep))
+    if not buckets.in_bucket(folder) and folder.is_dir() and not any(folder.iterdir()):
+        folder.rmdir()
 
 
 def _leaks(splits: dict[str, list[Item]], duplicates: list[list[str]]) -> list[str]:

@@ -1,7 +1,6 @@
 """A TFDS builder for Poly Haven's HDRIs: it downloads them, then builds as from a folder."""
 
 import csv
-import dataclasses
 import os
 import re
 from collections.abc import Sequence
@@ -11,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from everlight_jax.data.records import Index
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.atomic import atomic_file
-from everlight_jax.io.panoramas import MANIFEST, PanoramaEntry
+from everlight_jax.io.buckets import in_bucket
+from everlight_jax.io.panorama_folders import MANIFEST, PanoramaEntry
 from everlight_jax.tfds_builders.folder import PanoramaFolder
 from everlight_jax.tfds_builders.polyhaven_api import API, Asset, AssetError, Client
 
@@ -32,6 +31,8 @@ EARTH_RADIUS_METRES = 6.371e6
 class PolyHaven(PanoramaFolder):
     """Files are kept in `data_dir`/downloads. `limit` takes only so many, in order of their ids."""
 
+    name = "poly_haven"
+
     def __init__(
         self,
         *,
@@ -41,8 +42,9 @@ class PolyHaven(PanoramaFolder):
         **options: Any,
     ) -> None:
         self._client, self._limit = Client(api), limit
-        self._missing: list[str] = []
-        super().__init__(Path(data_dir) / "downloads", data_dir=data_dir, **options)
+        # A download resumes by appending, so for a bucket the files stay on this machine.
+        home = Path("polyhaven-downloads") if in_bucket(data_dir) else Path(data_dir, "downloads")
+        super().__init__(home, data_dir=data_dir, **options)
 
     @property
     def source(self) -> str:
@@ -62,10 +64,13 @@ class PolyHaven(PanoramaFolder):
             raise EverLightError(f"{self._client.api}: offers no usable HDRI.{cause}")
         assets = [asset for asset in assets if asset.id in paths]
         entries = [
-            PanoramaEntry(paths[asset.id], asset.id, "", locations[asset.id], asset.environment)
+            PanoramaEntry(
+                *(paths[asset.id], asset.id, "", locations[asset.id], asset.environment),
+                *("CC0", ", ".join(asset.authors), "Poly Haven"),
+            )
             for asset in assets
         ]
-        _write_manifest(folder / MANIFEST, entries, assets)
+        _write_manifest(folder / MANIFEST, entries)
         return entries
 
     def _download(self, assets: list[Asset], resolution: str, folder: Path) -> dict[str, Path]:
@@ -84,11 +89,6 @@ class PolyHaven(PanoramaFolder):
         finally:
             pool.shutdown(cancel_futures=True)
         return paths
-
-    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
-        super()._download_and_prepare(dl_manager, download_config)
-        index = Index.read(Path(self.data_dir))
-        dataclasses.replace(index, skipped=self._missing + index.skipped).write(Path(self.data_dir))
 
 
 def group_locations(assets: Sequence[Asset]) -> dict[str, str]:
@@ -113,11 +113,15 @@ def _resolution(height: int) -> str:
     return next((f"{size}k" for size in (1, 2, 4, 8) if 512 * size >= height), "16k")
 
 
-def _write_manifest(path: Path, entries: list[PanoramaEntry], assets: list[Asset]) -> None:
+def _write_manifest(path: Path, entries: list[PanoramaEntry]) -> None:
     """Makes the downloads a labelled folder for the other commands, and keeps the credit."""
     with atomic_file(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
         table = csv.writer(file)
-        table.writerow(["file", "location", "environment", "credit"])
-        for entry, asset in zip(entries, assets, strict=True):
-            credit = ", ".join(["Poly Haven", *asset.authors])
-            table.writerow([entry.path.name, entry.location, entry.environment, credit])
+        table.writerow(["file", "location", "environment", "licence", "authors", "source"])
+        for entry in entries:
+            table.writerow(map(_as_text, (entry.path.name, *entry[3:])))
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell

@@ -137,7 +137,7 @@ class Client:
 
 
 def _wanted(id: str, about: dict[str, Any]) -> bool:
-    sky = id.endswith("_puresky") or about.get("category", "").startswith("Pure Skies")
+    sky = id.endswith("_puresky") or about.get("attributes", {}).get("pure_sky")
     return not sky and about.get("date_published", 0) <= time.time()
 
 

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from everlight_jax.cli.options import Out, Weights
 from everlight_jax.cli.terminal import progress
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -26,7 +25,7 @@ def build(
         str,
         typer.Argument(metavar="FOLDER|polyhaven", help="Panoramas at any depth, or Poly Haven's."),
     ],
-    out: Out,
+    out: Annotated[str, typer.Option(metavar="DIR", help="A folder, or gs://BUCKET/FOLDER.")],
     height: Annotated[
         int, typer.Option(metavar="PX", min=16, max=2048, help="The height to store.")
     ] = 256,
@@ -47,7 +46,9 @@ def build(
         str | None,
         typer.Option(metavar="OPTIONS", help="Run on Apache Beam, with these pipeline options."),
     ] = None,
-    weights: Weights = None,
+    weights: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Its lifter restores LDR panoramas.")
+    ] = None,
     limit: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Only the first N of Poly Haven's HDRIs.")
     ] = None,
@@ -60,6 +61,7 @@ def build(
         raise UsageError("--limit and --api are for `dataset build polyhaven`. Leave them out.")
     require_train_extra()
     from everlight_jax.data.lift import load_lifter
+    from everlight_jax.io.buckets import absolute
     from everlight_jax.tfds_builders.folder import PanoramaFolder
     from everlight_jax.tfds_builders.folder_shards import Recipe
     from everlight_jax.tfds_builders.polyhaven import API, NOTICE, PolyHaven
@@ -69,7 +71,7 @@ def build(
         load_lifter(weights)
     options: dict[str, Any] = {
         "data_dir": out,
-        "recipe": Recipe(height, weights and weights.absolute()),
+        "recipe": Recipe(height, absolute(weights) if weights else None),
         "shares": {"val": val, "test": test},
         "lists": dict(map(_named_list, lists or ())),
         "workers": workers,
@@ -81,7 +83,9 @@ def build(
     else:
         builder = PanoramaFolder(source, **options)
     index = builder.build(None if beam is None else shlex.split(beam))
-    _report(index, Path(builder.data_dir))
+    if builder.resumed:
+        typer.echo(f"Kept the records of {builder.resumed} files from an interrupted build")
+    _report(index, builder.data_dir)
 
 
 def require_train_extra() -> None:
@@ -92,10 +96,12 @@ def require_train_extra() -> None:
 
 
 def _named_list(text: str) -> tuple[str, Path]:
+    from everlight_jax.io.buckets import as_path, exists
+
     name, _, file = text.partition("=")
-    if not Path(file).is_file():
+    if not exists(path := as_path(file)) or path.is_dir():
         raise UsageError(f"--split {text}: names no file. Write NAME=FILE, as in val=val.txt.")
-    return name, Path(file)
+    return name, path
 
 
 def _report(index: "Index", folder: Path) -> None:

@@ -8,6 +8,7 @@ import functools
 import hashlib
 import itertools
 import json
+import resource
 import sys
 from collections import defaultdict
 from collections.abc import Generator, Sequence
@@ -26,11 +27,15 @@ from jax.sharding import NamedSharding, PartitionSpec
 from ml_collections import ConfigDict
 
 from everlight_jax.data.batch import DARKEST, Panoramas
-from everlight_jax.data.records import Index, find_dataset, from_record
+from everlight_jax.data.records import Index, content_digest, find_dataset, from_record
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.io.buckets import absolute, in_bucket
 
 BYTES_PER_TEXEL = 7  # Three half floats and the mask.
+# Readers keep every shard open, and macOS starts a process with a limit of 256 files.
+OPEN_FILES = 4096
+SAMPLED_RECORDS = 16
 
 
 class Split:
@@ -44,11 +49,13 @@ class Split:
             if item.name not in withheld:
                 locations[item.location].append(number)
         self.locations: list[list[int]] = list(locations.values())
+        _allow_open_files()
         try:
             builder: Any = tfds.builder_from_directory(folder)
             self._records = builder.as_data_source(name)
         except (OSError, ValueError) as error:
-            raise self._damaged() from error
+            raise self._unreadable(error) from error
+        self._bytes = int(builder.info.splits[name].num_bytes)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -57,21 +64,47 @@ class Split:
         try:
             return from_record(self._records[number])
         except (OSError, RuntimeError, ValueError, IndexError) as error:
-            raise self._damaged() from error
+            raise self._unreadable(error) from error
 
     @functools.cached_property
     def digest(self) -> str:
-        """Changes if the stream of panoramas would."""
-        names = [[self.items[number].name for number in group] for group in self.locations]
-        return hashlib.sha256(json.dumps([self.height, names]).encode()).hexdigest()[:16]
+        """Changes if the stream of panoramas would, wherever the dataset lies."""
+        if self.items[0].digest:
+            return _hash([[self.items[n].digest for n in group] for group in self.locations])
+        # Format 1 has no digests, and may be too large to read. Its compressed size stands in.
+        sample = range(0, len(self), -(-len(self) // SAMPLED_RECORDS))
+        return _hash([self.names_digest, self._bytes, [content_digest(self[n]) for n in sample]])
 
-    def _damaged(self) -> EverLightError:
+    @property
+    def names_digest(self) -> str:
+        """All that a checkpoint of format 1 knows of its dataset."""
+        names = [[self.items[number].name for number in group] for group in self.locations]
+        return _hash([self.height, names])
+
+    def _unreadable(self, error: Exception) -> EverLightError:
+        if "Too many open files" in str(error):
+            return EverLightError(f"{self.folder}: too many open files. Raise `ulimit -n`.")
+        if in_bucket(self.folder):
+            return EverLightError(
+                f"{self.folder}: records cannot be read ({str(error)[:200]}). Check your access."
+            )
         return EverLightError(f"{self.folder}: records are missing or damaged. Build it again.")
+
+
+def _hash(values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(OPEN_FILES, hard)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def open_splits(root: Path) -> tuple[Split, Split | None]:
     """The training split, and the validation split if there is one. No other is ever read."""
-    folder = find_dataset(root.absolute())
+    folder = find_dataset(absolute(root))
     if folder is None:
         raise EverLightError(
             f"{root}: holds no dataset. Make one with `everlight dataset build FOLDER --out DIR`."

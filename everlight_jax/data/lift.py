@@ -13,6 +13,7 @@ from jaxtyping import Array, Bool, Float
 from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import luminance, solid_angles
 from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
+from everlight_jax.io.buckets import as_path, in_bucket
 from everlight_jax.io.panoramas import Panorama, read_panorama
 from everlight_jax.io.weights import SHIPPED, StageWeights, load_weights
 from everlight_jax.lights.components import sphere_percentile
@@ -44,8 +45,9 @@ class Lifter:
 
 def load_lifter(weights: str | os.PathLike[str] | None = None) -> Lifter:
     """The lifter in a weights file, or the shipped one."""
-    path = Path(weights or SHIPPED)
-    return _cached_lifter(path, path.stat().st_mtime_ns if path.is_file() else None)
+    path = as_path(weights or SHIPPED)
+    is_local = not in_bucket(path) and path.is_file()
+    return _cached_lifter(path, path.stat().st_mtime_ns if is_local else None)
 
 
 def read_lifted(

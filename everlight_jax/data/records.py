@@ -1,24 +1,24 @@
 """A built dataset on disk: TFDS records of panoramas, and an index of what each one is."""
 
 import dataclasses
+import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 import tensorflow_datasets as tfds
-from tensorflow_datasets.core.utils import gcs_utils
 
 from everlight_jax.data.batch import DARKEST, Panoramas
 from everlight_jax.errors import EverLightError
+from everlight_jax.io.buckets import explained, write_whole
 from everlight_jax.lights.gaussians import Lights
 
-VERSION = 1
-INDEX = "index.json"
-
-# TFDS would ask its public bucket about every dataset, and ours are not there.
-gcs_utils._is_gcs_disabled = True
+VERSION = 2
+INDEX = "index.json"  # Written last, so it marks a dataset as whole.
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,11 @@ class Item:
     location: str
     lifted: bool
     repaired: int  # Values that were negative or not finite.
+    # Format 1 has none of these.
+    licence: str = ""
+    authors: str = ""
+    source: str = ""
+    digest: str = ""  # Of the record's content.
 
 
 @dataclass(frozen=True)
@@ -40,13 +45,15 @@ class Index:
 
     def write(self, folder: Path) -> None:
         entries = {"version": VERSION, **dataclasses.asdict(self)}
-        (folder / INDEX).write_text(json.dumps(entries, indent=1), encoding="utf-8")
+        write_whole(folder / INDEX, json.dumps(entries, indent=1))
 
     @classmethod
     def read(cls, folder: Path) -> "Index":
         path = folder / INDEX
+        with explained(path):
+            text = path.read_bytes()
         try:
-            entries = json.loads(path.read_bytes())
+            entries = json.loads(text)
             if (version := entries.pop("version")) > VERSION:
                 raise EverLightError(
                     f"{path}: a dataset of format {version}, and this release reads up to "
@@ -60,11 +67,29 @@ class Index:
 
 
 def find_dataset(root: Path) -> Path | None:
-    """The folder of records in `root`, which TFDS puts at NAME/VERSION."""
-    found = [*root.glob(INDEX), *sorted(root.glob(f"*/{VERSION}.0.0/{INDEX}"))]
-    if not found and (newer := sorted(root.glob(f"*/*.0.0/{INDEX}"))):
-        return newer[-1].parent
-    return found[0].parent if found else None
+    """The folder of the latest whole dataset in `root`, or `root` if it is one."""
+    return next(reversed(whole_datasets(root)), None)
+
+
+def whole_datasets(root: Path) -> list[Path]:
+    """Oldest first. TFDS wants them at NAME/VERSION, which is FORMAT.0.BUILD here."""
+    with explained(root):
+        if (root / INDEX).exists():
+            return [root]
+        folders = [index.parent for index in root.glob(f"*/*.0.*/{INDEX}")]
+    return sorted(filter(version_of, folders), key=version_of)
+
+
+def version_of(folder: Path) -> tuple[int, ...]:
+    found = re.fullmatch(r"(\d+)\.0\.(\d+)", folder.name)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def content_digest(panorama: Panoramas) -> str:
+    digest = hashlib.sha256()
+    for field in jax.tree.leaves(panorama):
+        digest.update(np.asarray(field).tobytes())
+    return digest.hexdigest()[:16]
 
 
 def record_features(height: int, slots: int) -> tfds.features.FeaturesDict:

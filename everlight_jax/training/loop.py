@@ -77,7 +77,7 @@ class _Trainer:
         multihost_utils.sync_global_devices("the folder is ours")
         self.weights = WeightsWriter(workdir, self.name, plain(config.model))
         self.stack.callback(self.weights.close)
-        origin = {"the dataset": training.digest, "--init": initial and _origin(initial)}
+        origin = {"the dataset": training.names_digest, "--init": initial and _origin(initial)}
         self.checkpoints = Checkpoints(
             self.folder / "checkpoints", identity(config) | origin, config.keep_checkpoints
         )

@@ -1,5 +1,6 @@
 import itertools
 import json
+import resource
 import shutil
 from collections import Counter
 
@@ -12,6 +13,7 @@ from everlight_jax.data.dataset import Loader, RecordOrder, open_splits, resize_
 from everlight_jax.data.records import find_dataset
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.sphere import flux
+from everlight_jax.tfds_builders.folder import MOST_SHARDS
 from everlight_jax.training.sharding import Layout
 from tests.data.folders import HEIGHT, ROWS, build, write_folder
 
@@ -73,6 +75,16 @@ def test_a_missing_newer_or_damaged_dataset_is_one_clear_error(dataset, tmp_path
         shard.write_bytes(shard.read_bytes()[:100])
     with pytest.raises(EverLightError, match="damaged"):
         open_splits(tmp_path / "copy")[0][0]
-    (folder / "index.json").write_text(json.dumps({"version": 2}))
-    with pytest.raises(EverLightError, match="format 2.*Upgrade"):
+    (folder / "index.json").write_text(json.dumps({"version": 3}))
+    with pytest.raises(EverLightError, match="format 3.*Upgrade"):
         open_splits(tmp_path / "copy")
+
+
+def test_a_low_limit_on_open_files_is_raised(dataset):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, before[1]))  # As on macOS.
+    try:
+        open_splits(dataset)
+        assert resource.getrlimit(resource.RLIMIT_NOFILE)[0] > 2 * MOST_SHARDS
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)

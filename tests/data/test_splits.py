@@ -4,7 +4,7 @@ import pytest
 
 from everlight_jax.data.splits import assign_splits
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io.panoramas import PanoramaEntry
+from everlight_jax.io.panorama_folders import PanoramaEntry
 
 SHARES = {"val": 0.2, "test": 0.1}
 
@@ -52,3 +52,25 @@ def test_a_list_overrides_the_manifest_as_windows_saves_it(tmp_path):
         path.write_text(line)
         with pytest.raises(EverLightError, match=f"line 1: '{line}' matches {count}"):
             by_name(entries, test=path)
+
+
+@pytest.mark.parametrize("label", ["trian", "tset", "vla", "tests", "validaton", "trainig"])
+def test_a_misspelt_split_stops_the_build(label):
+    with pytest.raises(EverLightError, match=f"a.exr: its split '{label}' looks like a slip"):
+        by_name([entry("a", label), entry("b", "train")])
+
+
+@pytest.mark.parametrize("label", ["skies", "test2", "val_indoor", "eval", "unused"])
+def test_another_word_is_a_split_of_its_own(label):
+    assert by_name([entry("a", label), entry("b", "train")])["a"] == label
+
+
+def test_a_folder_named_for_a_split_labels_what_nothing_else_does():
+    entries = [entry("Test/a"), entry("x/validation/b"), entry("test/c", "train"), entry("test")]
+    expected = {"Test/a": "test", "x/validation/b": "val", "test/c": "train", "test": "train"}
+    assert by_name(entries, {}) == expected
+
+
+def test_an_unlabelled_file_of_a_partly_held_out_location_is_held_out():
+    entries = [entry("a", "test", "yard"), entry("b", "train", "yard"), entry("c", "", "yard")]
+    assert by_name(entries)["c"] == "test"

@@ -1,3 +1,6 @@
+import shutil
+from contextlib import nullcontext
+
 import jax
 import numpy as np
 import pytest
@@ -66,7 +69,7 @@ def test_a_dataset_is_replaced_only_by_a_whole_one_of_the_same_folder(tmp_path):
     with pytest.raises(EverLightError, match="none of its 2 files is usable"):
         build(folder, out)
     assert open_splits(out)[0][1].threshold > 0
-    assert [path.name for path in out.glob("*/*")] == ["1.0.0"]
+    assert [path.name for path in out.glob("*/*")] == ["2.0.1"]
 
 
 def test_beam_builds_the_same_dataset(tmp_path):
@@ -78,3 +81,54 @@ def test_beam_builds_the_same_dataset(tmp_path):
     ours, theirs = (open_splits(tmp_path / name)[0] for name in ("here", "beam"))
     for number in range(8):
         np.testing.assert_equal(jax.tree.leaves(theirs[number]), jax.tree.leaves(ours[number]))
+
+
+def test_a_dataset_is_known_by_its_content(tmp_path):
+    def digest(folder, out):
+        build(folder, tmp_path / out)
+        return open_splits(tmp_path / out)[0].digest
+
+    folder = write_folder(tmp_path / "maps", ROWS[:2])
+    first = digest(folder, "first")
+    assert digest(shutil.copytree(folder, tmp_path / "elsewhere"), "second") == first
+    write_hdr(folder / "studio1.exr", textured(7))
+    assert digest(folder, "first") != first
+
+
+def test_an_interrupted_build_resumes_and_redoes_only_what_changed(tmp_path):
+    folder, out = write_folder(tmp_path / "maps", ROWS[:10]), tmp_path / "data"
+    fitted = []
+
+    def counting(limit):
+        def advance():
+            if len(fitted) == limit:
+                raise KeyboardInterrupt
+            fitted.append(1)
+
+        fitted.clear()
+        return {"workers": 1, "progress": lambda *_: nullcontext(advance)}
+
+    with pytest.raises(KeyboardInterrupt):
+        build(folder, out, **counting(8))  # Two shards of four are whole.
+    assert find_dataset(out) is None
+    write_hdr(folder / "field0.exr", textured(20))  # In the first.
+    assert build(folder, out, **counting(None)) == build(folder, tmp_path / "whole")
+    assert len(fitted) == 10 - 4
+    np.testing.assert_allclose(open_splits(out)[0][0].radiance, textured(20), rtol=0.004)
+    assert not list(out.rglob("notes*")) + list(out.rglob(".partial*"))
+
+
+def test_the_index_keeps_each_panoramas_credit(tmp_path):
+    folder = write_folder(tmp_path / "maps", ROWS[:2])
+    (folder / "manifest.csv").write_text(
+        'file,License,authors,source\nstudio0,CC0,"A, B",Poly Haven\nstudio1,,,\n'
+    )
+    build(folder, tmp_path / "data")
+    credits = [(i.licence, i.authors, i.source) for i in open_splits(tmp_path / "data")[0].items]
+    assert credits == [("CC0", "A, B", "Poly Haven"), ("", "", "")]
+
+
+def test_a_split_with_no_usable_file_is_left_out(tmp_path):
+    folder = write_folder(tmp_path / "maps", [ROWS[0], ROWS[-1]])
+    (folder / "secret.exr").write_text("not an image")
+    assert list(build(folder, tmp_path / "data").splits) == ["train"]

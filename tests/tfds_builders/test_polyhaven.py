@@ -13,7 +13,7 @@ from everlight_jax.cli import main
 from everlight_jax.data.records import Index, find_dataset
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.hdr import write_hdr
-from everlight_jax.io.panoramas import list_panoramas
+from everlight_jax.io.panorama_folders import list_panoramas
 from everlight_jax.tfds_builders import polyhaven_api
 from everlight_jax.tfds_builders.polyhaven import group_locations
 from everlight_jax.tfds_builders.polyhaven_api import Asset, AssetError, Client
@@ -22,7 +22,8 @@ LISTING = {
     "barn_01": {"attributes": {"environment": "indoor"}, "authors": {"=A, B": "All"}},
     "barn_02": {"categories": ["urban", "indoor"], "coords": None},
     "heath": {"categories": ["outdoor"], "coords": [51.0, 7.0]},
-    "heath_puresky": {"category": "Pure Skies/Clear"},
+    "heath_puresky": {},
+    "heath_sky": {"attributes": {"pure_sky": True}},
     "unreleased": {"date_published": 10**11},
 }
 HEATH = Asset("heath", "outdoor", None, [])
@@ -94,6 +95,9 @@ def test_the_library_becomes_a_labelled_dataset(server, tmp_path, capsys):
     assert capsys.readouterr().err.startswith("Powered by Poly Haven")
     index = Index.read(find_dataset(tmp_path))
     assert [item.name for split in index.splits.values() for item in split] == ["barn_01", "heath"]
+    barn = next(item for split in index.splits.values() for item in split)
+    assert (barn.licence, barn.authors, barn.source) == ("CC0", "=A, B", "Poly Haven")
+    assert ",=A" not in (tmp_path / "downloads/1k/manifest.csv").read_text().replace('"', "")
     assert len(index.skipped) == 1 and "barn_02" in index.skipped[0]
     assert all(headers["User-Agent"].startswith("EverLight") for _, headers in server.requests)
 
