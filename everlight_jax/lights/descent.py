@@ -1,12 +1,13 @@
 """Refining lights by SGD (Eq. 4), with the plateau schedule and non-maximal suppression."""
 
-from typing import Protocol
+import enum
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Int
 
 from everlight_jax.geometry.sphere import EXACT, directions, normalize, solid_angles
 from everlight_jax.lights.gaussians import Lights, lobe_solid_angle
@@ -19,6 +20,35 @@ Parameters = tuple[Array, Array, Array]
 # that is nearly the cosine blur of irradiance. Each is a lobe's σ and the weight of its error.
 PROBE_HEIGHT = 16
 BLURS = ((0.2, 0.1), (0.65, 1.0))
+
+
+class Stop(enum.IntEnum):
+    """Why the descent ended."""
+
+    STEP_LIMIT = 0  # It took all its steps.
+    CONVERGED = 1  # The plateau schedule had halved the rate as often as the settings allow.
+    EMPTY = 2  # There was nothing to descend on: no light at all, or a sun alone.
+    NOT_FINITE = 3  # The loss was not finite. The best lights before that are kept.
+
+
+class Descent(NamedTuple):
+    lights: Lights  # The best that were met.
+    loss: Float[Array, ""]  # Theirs.
+    steps: Int[Array, ""]
+    stop: Int[Array, ""]
+
+
+class Schedule(Protocol):
+    """The fields of `FitSettings` that the descent reads."""
+
+    @property
+    def steps(self) -> int: ...
+    @property
+    def learning_rate(self) -> float: ...
+    @property
+    def halvings(self) -> int: ...
+    @property
+    def regularization(self) -> float: ...
 
 
 class Objective(Protocol):
@@ -61,7 +91,7 @@ class PixelObjective:
         return jnp.sum((rendered - self.light_map) ** 2) / 50
 
     def penalty(self, lights: Lights) -> Array:
-        return regularizer(lights).sum()
+        return jnp.sum(regularizer(lights) * _is_lit(lights))
 
     def precondition(self, gradient: Parameters, lights: Lights) -> Parameters:
         return gradient
@@ -124,39 +154,59 @@ def _blurred(lights: Lights) -> Float[Array, "blurs H W 3"]:
 
 
 def descend(
-    lights: Lights,
-    objective: Objective,
-    steps: int,
-    learning_rate: float,
-    regularization: float,
-    sigma_range: tuple[float, float],
-) -> Lights:
-    """The best lights met in `steps` of SGD. Empty slots stay empty."""
+    lights: Lights, objective: Objective, schedule: Schedule, sigma_range: tuple[float, float]
+) -> Descent:
+    """SGD without momentum, from `lights`. Empty slots stay empty."""
     # A patience of 21 in optax is PyTorch's 20.
     optimizer = optax.chain(
-        optax.sgd(learning_rate), optax.contrib.reduce_on_plateau(factor=0.5, patience=21)
+        optax.sgd(schedule.learning_rate), optax.contrib.reduce_on_plateau(factor=0.5, patience=21)
     )
 
     def loss(parameters: Parameters, lit: Array) -> Array:
         lights = _only(objective.decode(parameters), lit)
-        return objective.error(lights) + regularization * objective.penalty(lights)
+        return objective.error(lights) + schedule.regularization * objective.penalty(lights)
 
-    def step(state: tuple, _: None) -> tuple[tuple, None]:
-        lights, optimizer_state, best, least = state
-        parameters, lit = objective.encode(lights), jnp.any(lights.color != 0, axis=-1)
+    def advance(lights: Lights, optimizer_state: Any, found: Descent) -> tuple:
+        parameters, lit = objective.encode(lights), _is_lit(lights)
         value, gradient = jax.value_and_grad(loss)(parameters, lit)
-        best = _choose(value < least, lights, best)
+        best = _choose(value < found.loss, lights, found.lights)
         updates, optimizer_state = optimizer.update(
             objective.precondition(gradient, lights), optimizer_state, value=value
         )
         moved = _only(objective.decode(jax.tree.map(jnp.add, parameters, updates)), lit)
         moved = Lights(moved.direction, jnp.clip(moved.sigma, *sigma_range), moved.color)
-        return (_suppress(moved, sigma_range), optimizer_state, best, jnp.fmin(value, least)), None
+        has_converged = optax.tree.get(optimizer_state, "scale") <= 0.5**schedule.halvings
+        stop = _why(value, lit, has_converged)
+        found = Descent(best, jnp.fmin(value, found.loss), found.steps + 1, stop)
+        return _suppress(moved, sigma_range), optimizer_state, found
 
-    start = lights, optimizer.init(objective.encode(lights)), lights, jnp.float32(jnp.inf)
+    # Recomputed on the way back, so that a gradient holds one step's maps and not every step's.
+    @jax.checkpoint  # pyright: ignore
+    def step(state: tuple, _: None) -> tuple[tuple, None]:
+        is_running = state[2].stop == Stop.STEP_LIMIT
+        return jax.lax.cond(is_running, advance, lambda *same: same, *state), None
+
+    if schedule.steps == 0:
+        value = loss(objective.encode(lights), _is_lit(lights))
+        return Descent(lights, value, jnp.int32(0), _why(value, _is_lit(lights), False))
+    # The first round only scores the start, so the count begins below zero.
+    found = Descent(lights, jnp.float32(jnp.inf), jnp.int32(-1), jnp.int32(Stop.STEP_LIMIT))
+    start = lights, optimizer.init(objective.encode(lights)), found
     # A scan, not a while loop, so that the fit can be differentiated in reverse.
-    (_, _, best, _), _ = jax.lax.scan(step, start, length=steps + 1)
-    return Lights(normalize(best.direction), best.sigma, jnp.maximum(best.color, 0))
+    (_, _, found), _ = jax.lax.scan(step, start, length=schedule.steps + 1)
+    best = found.lights
+    best = Lights(normalize(best.direction), best.sigma, jnp.maximum(best.color, 0))
+    return found._replace(lights=best)
+
+
+def _why(loss: Array, lit: Array, has_converged: Array | bool) -> Array:
+    stop = jnp.where(has_converged, Stop.CONVERGED, Stop.STEP_LIMIT)
+    stop = jnp.where(lit.any(), stop, Stop.EMPTY)
+    return jnp.where(jnp.isfinite(loss), stop, Stop.NOT_FINITE).astype(jnp.int32)
+
+
+def _is_lit(lights: Lights) -> Array:
+    return jnp.any(lights.color != 0, axis=-1)
 
 
 def _suppress(lights: Lights, sigma_range: tuple[float, float]) -> Lights:

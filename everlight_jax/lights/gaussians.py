@@ -26,9 +26,17 @@ def lobe_solid_angle(sigma: ArrayLike) -> Array:
 
 @struct.dataclass
 class Lights:
-    direction: Float[Array, "*b K 3"]  # ξ, a unit vector towards the light.
-    sigma: Float[Array, "*b K"]  # σ, the bandwidth in radians.
-    color: Float[Array, "*b K 3"]  # c, the peak radiance.
+    """K lights, as a pytree of float32 arrays with any leading axes. Edits take one set.
+
+    Attributes:
+        direction: ξ, a unit vector towards each light: +X right, +Y up, −Z ahead.
+        sigma: σ, the bandwidth in radians. A small lobe falls to 61% at σ from its centre.
+        color: c, the peak radiance in linear Rec.709 RGB, in the units of the photo or panorama.
+    """
+
+    direction: Float[Array, "*b K 3"]
+    sigma: Float[Array, "*b K"]
+    color: Float[Array, "*b K 3"]
 
     @classmethod
     def from_flux(cls, direction: Array, sigma: Array, flux: Array) -> "Lights":
@@ -44,12 +52,17 @@ class Lights:
 
     @property
     def flux(self) -> Float[Array, "*b K 3"]:
+        """Each light's radiance integrated over the sphere."""
         return self.color * lobe_solid_angle(self.sigma)[..., None]
 
     def brightest_first(self) -> "Lights":
-        """One set of lights in order of falling flux, which puts empty slots last."""
+        """In order of falling flux, which puts empty slots last."""
         order = jnp.argsort(-luminance(self.flux))
-        return jax.tree.map(lambda field: field[order], self)
+        return Lights(
+            jnp.take_along_axis(self.direction, order[..., None], axis=-2),
+            jnp.take_along_axis(self.sigma, order, axis=-1),
+            jnp.take_along_axis(self.color, order[..., None], axis=-2),
+        )
 
     listed = edits.listed
     strengths = edits.strengths
@@ -72,8 +85,10 @@ def lobes(direction: Float[Array, "K 3"], sigma: Float[Array, " K"], height: int
     return shape / jnp.sum(shape * solid_angles(height)[..., 0], axis=(1, 2), keepdims=True)
 
 
-def render_lights(lights: Lights, height: int) -> Float[Array, "H W 3"]:
-    """The map of one set of lights. Each keeps its flux at any resolution."""
+def render_lights(lights: Lights, height: int) -> Float[Array, "*b H W 3"]:
+    """The map of each set of lights. A light keeps its flux at any resolution."""
+    if jnp.ndim(lights.sigma) > 1:
+        return jax.vmap(lambda each: render_lights(each, height))(lights)
     if len(lights) * 2 * height**2 <= TEXELS_AT_ONCE:
         shapes = lobes(lights.direction, lights.sigma, height)
         return jnp.einsum("khw,kc->hwc", shapes, lights.flux, precision=EXACT)

@@ -91,6 +91,41 @@ def _moments(lights):
     return flux(envmap), flux(envmap * directions(128))
 
 
+EDITS = {
+    "move": lambda lights, index, x: lights.move(index, azimuth_deg=-40 * x),
+    "turn": lambda lights, index, x: lights.turn(170 * x),
+    "brighten": lambda lights, index, x: lights.brighten(index, x),
+    "tint": lambda lights, index, x: lights.tint(index, (x, 2, 1)).tint(0, kelvin=2700 * x),
+    "resize": lambda lights, index, x: lights.resize(index, 0.1 * x),
+    "add": lambda lights, index, x: lights.add(20 * x, 10, 0.1 * x, kelvin=3000, strength=x),
+    "remove": lambda lights, index, x: lights.remove(0),
+    "strengths": lambda lights, index, x: lights.strengths(),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS.values(), ids=EDITS)
+def test_an_edit_under_jit_is_the_same_edit(lights, edit):
+    @jax.jit
+    def traced(given, index, x):
+        """With everything traced, with the lights or the numbers alone, and with nothing."""
+        cases = (given, index, x), (given, -1, 1.5), (lights, index, x), (lights, -1, 1.5)
+        return [edit(*case) for case in cases]
+
+    for found in traced(lights, -1, 1.5):
+        for ours, expected in zip(
+            *map(jax.tree.leaves, (found, edit(lights, 1, 1.5))), strict=True
+        ):
+            np.testing.assert_allclose(ours, expected, rtol=1e-5, atol=1e-6)
+
+
+def test_edits_have_gradients_and_map_over_angles(lights):
+    def rightwards(azimuth):
+        return lights.move(0, azimuth, 0).turn(azimuth).direction[0, 0]
+
+    slopes = jax.jit(jax.vmap(jax.grad(rightwards)))(np.float32([0, 30]))
+    np.testing.assert_allclose(slopes, np.radians(2) * np.array([1, 0.5]), rtol=1e-4)
+
+
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -99,6 +134,7 @@ def _moments(lights):
         (lambda lights: lights.move(1, elevation_deg=91), "light 1: elevation_deg is 91"),
         (lambda lights: lights.move(1, float("nan")), "azimuth_deg is nan"),
         (lambda lights: lights.brighten(0, 39), "light 0: color"),
+        (lambda lights: jax.tree.map(lambda x: x[None], lights).turn(5), "a batch"),
         (lambda lights: lights.resize(0, 0), "sigma is 0"),
         (lambda lights: lights.tint(0, (0, 0, 0)), "not all zero"),
         (lambda lights: lights.tint(0, kelvin=50), "50 K"),

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import jax
 import jax.numpy as jnp
@@ -8,8 +9,8 @@ import pytest
 from everlight_jax.errors import UsageError
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.geometry.sphere import solid_angles
-from everlight_jax.lights.descent import BlurredObjective, descend, regularizer
-from everlight_jax.lights.fit import PAPER, FitSettings, fit_lights, fit_panorama
+from everlight_jax.lights.descent import BlurredObjective, Stop, descend, regularizer
+from everlight_jax.lights.fit import PAPER, FitSettings, fit_light_map, fit_lights, fit_panorama
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.lights.moments import Moments
 
@@ -143,11 +144,38 @@ def test_a_batch_gives_what_each_map_gives_alone():
     maps = np.stack(
         [lobe(40, 20, 0.2, 3, 32) + lobe(-90, 0, 0.1, 1, 32), np.zeros((32, 64, 3), "f")]
     )
-    batch = jax.device_get(jax.jit(jax.vmap(lambda each: fit_lights(each, SMOOTH)))(maps))
+    batch = jax.device_get(fit_light_map(maps[None], SMOOTH))
     alone = fit_lights(maps[0], SMOOTH)
-    np.testing.assert_allclose(batch.color[0], alone.color, rtol=1e-4)
-    np.testing.assert_allclose(batch.direction[0], alone.direction, atol=1e-5)
-    assert not batch.color[1].any()
+    np.testing.assert_allclose(batch.lights.color[0, 0], alone.color, rtol=1e-4)
+    np.testing.assert_allclose(batch.lights.direction[0, 0], alone.direction, atol=1e-5)
+    assert batch.stop.tolist() == [[Stop.STEP_LIMIT, Stop.EMPTY]]
+    rendered = render(batch.lights, 32)
+    np.testing.assert_allclose(total(rendered[0, 0]), 4, rtol=1e-4)
+    assert not rendered[0, 1].any()
+
+
+def test_a_fit_gives_its_loss_and_why_it_stopped():
+    settings = FitSettings(max_lights=2, steps=4000, halvings=2, percentile=90)
+    envmap = 0.1 + lobe(40, 20, 0.3, 3, 16) + lobe(70, 30, 0.15, 1, 16)
+    overflowing = np.where(envmap == envmap.max(), np.inf, envmap)
+    maps = np.stack([envmap, 1024 * envmap, 0 * envmap, overflowing])
+    fit = jax.device_get(fit_panorama(maps, settings))
+    assert fit.stop.tolist() == [Stop.CONVERGED, Stop.CONVERGED, Stop.EMPTY, Stop.NOT_FINITE]
+    assert 2 * 21 <= fit.steps[0] < 4000 and fit.steps[2] == 0
+    assert fit.loss[1] == pytest.approx(fit.loss[0], rel=1e-3) and fit.loss[2] == 0
+    start = fit_panorama(envmap, dataclasses.replace(settings, steps=0))
+    assert start.loss > fit.loss[0] > 0
+
+
+def test_the_default_takes_all_its_steps():
+    fit = fit_panorama(room(0, 5))
+    assert (fit.reason, fit.steps) == (Stop.STEP_LIMIT, FitSettings().steps)
+
+
+def test_the_papers_gradient_needs_under_a_gigabyte():
+    gradient = jax.jit(jax.grad(lambda envmap: fit_panorama(envmap, PAPER).lights.flux.sum()))
+    compiled = gradient.lower(np.zeros((256, 512, 3), np.float32)).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 1e9
 
 
 def test_gradient_through_the_fit_matches_finite_differences():
@@ -175,7 +203,9 @@ def test_descent_finds_a_light_and_fuses_the_two_that_reach_it():
     @jax.jit
     def refine(light_map, lights):
         objective = BlurredObjective(Moments.of_map(light_map))
-        return descend(lights, objective, 300, 1.0, 0.0, (0.01, 1.0))
+        return descend(
+            lights, objective, FitSettings(steps=300, regularization=0), (0.01, 1)
+        ).lights
 
     direction, sigma, flux = listed(refine(light_map, start))
     assert len(flux) == 1 and degrees_apart(direction[0], unit(20, 30)) < 0.5
@@ -198,7 +228,26 @@ def test_regularizer_has_the_supplements_terms():
     np.testing.assert_allclose(jax.jit(regularizer)(lights), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize("wrong", [{"max_lights": 0}, {"steps": -1}, {"percentile": 99.9}])
-def test_impossible_settings_are_refused(wrong):
-    with pytest.raises(UsageError):
-        FitSettings(**wrong)
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        *(("max_lights", 0), ("max_lights", 2.5), ("max_lights", 65), ("steps", -1)),
+        *(("steps", True), ("percentile", 99.9), ("percentile", "98"), ("method", "papr")),
+        *(("learning_rate", 0), ("learning_rate", np.nan), ("blur", -1), ("saddle", 2)),
+        *(("max_sigma", np.inf), ("regularization", -1), ("negligible", None), ("halvings", 0)),
+    ],
+)
+def test_impossible_settings_are_refused(name, value):
+    with pytest.raises(UsageError, match=name):
+        FitSettings(**{name: value})
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 3), (8, 16), (8, 16, 4), (3, 8, 16), (0, 0, 3)])
+def test_what_is_no_panorama_is_refused(shape):
+    with pytest.raises(UsageError, match="H, 2H, 3"):
+        fit_panorama(np.zeros(shape))
+
+
+@pytest.mark.parametrize("settings", [PAPER, FitSettings(np.int64(4), np.float32(97))])
+def test_settings_survive_json(settings):
+    assert FitSettings(**json.loads(json.dumps(dataclasses.asdict(settings)))) == settings
