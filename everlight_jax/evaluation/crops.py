@@ -110,7 +110,7 @@ def find_panoramas(
 
 def plan_shots(panorama: PanoramaEntry, protocols: Iterable[Protocol], seed: int) -> Iterator[Shot]:
     for protocol in protocols:
-        random = seeded(seed, protocol.name, panorama.name)
+        random = seeded(seed, protocol.name + "'" * protocol.revision, panorama.name)
         count = protocol.outdoor_crops if panorama.environment == "outdoor" else protocol.crops
         start = random.random()
         for index in range(count):

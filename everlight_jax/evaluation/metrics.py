@@ -6,10 +6,13 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.sphere import angle_between
+from everlight_jax.geometry.sphere import angle_between, flux, luminance
+from everlight_jax.lights.components import sphere_percentile
 
 # Keeps a black prediction's errors, and a perfect one's PSNR, finite.
 TINY = 1e-10
+# Concentration is judged on this share of the sphere, on a map of this many rows.
+BRIGHTEST, CONCENTRATION_HEIGHT = 0.01, 128
 
 
 def rmse(truth: Array, prediction: Array) -> Array:
@@ -50,6 +53,15 @@ def nine_sphere_errors(truth: Array, prediction: Array) -> dict[str, Array]:
         "relative_si_rmse": scale_free / jnp.maximum(truth.mean(), TINY),
         "exposure_stops": stops_apart(truth.mean(), prediction.mean()),
     }
+
+
+def brightest_share(envmap: Float[Array, "H W 3"]) -> Float[Array, ""]:
+    """The share of the flux in the brightest 1% of the sphere: 0.01 for even light, 0 for none."""
+    brightness = resize_map(luminance(envmap)[..., None], CONCENTRATION_HEIGHT)
+    edge = sphere_percentile(brightness[..., 0], 100 * (1 - BRIGHTEST))
+    # Texels that tie at the edge count for just as much area as is missing.
+    held = flux(jnp.maximum(brightness - edge, 0)) + edge * BRIGHTEST * 4 * np.pi
+    return (held / jnp.maximum(flux(brightness), TINY**3))[0]
 
 
 def compress_map(envmap: Float[Array, "H W 3"]) -> Float[Array, "128 256 3"]:

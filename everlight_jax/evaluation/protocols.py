@@ -34,6 +34,9 @@ class Protocol:
     encoding: Literal["sRGB", "gamma 2.4"] = "sRGB"
     camera_given: bool = True
     scene: Literal["nine spheres", "three spheres"] = "nine spheres"
+    # Raised when the cameras change. That moves the yaws, and so renames the crops, and maps made
+    # for the earlier ones are missing rather than misjudged.
+    revision: int = 0
 
     def measures(self, key: str) -> bool:
         return any(metric.key == key for metric in self.metrics)
@@ -84,12 +87,14 @@ THREE_SPHERES = Protocol(
 )
 OURS = Protocol(
     name="ours",
-    summary="What an artist sees first, on level 60° crops: shading, colour, exposure, and where "
-    "the main light is and how strong. Medians, but for the two shares of crops.",
+    summary="What an artist sees first, on level 60° crops: shading, colour, exposure, how "
+    "concentrated the light is (1 is as in the true map), and where the main light is and how "
+    "strong. Medians, but for the two shares of crops.",
     metrics=(
         _RELATIVE,
         _COLOUR,
         Metric("exposure_stops", "Exposure, stops", 2),
+        Metric("concentration", "Concentration", 2),
         Metric("light_direction_deg", "Main light, °", 1),
         _SUN,
         Metric("sun_strength_stops", "Sun strength, stops", 2),
@@ -100,7 +105,7 @@ OURS = Protocol(
 )
 CAMERA = Protocol(
     name="camera",
-    summary="Tilted crops, 25° to 110° wide, landscape and portrait, pitched up to 45° and rolled "
+    summary="Tilted crops, 10° to 110° wide, landscape and portrait, pitched up to 45° and rolled "
     "up to 15°. No method is told the camera. Medians.",
     metrics=(
         _RELATIVE,
@@ -108,12 +113,14 @@ CAMERA = Protocol(
         Metric("pitch_error_deg", "Pitch, °", 1),
         Metric("roll_error_deg", "Roll, °", 1),
         Metric("fov_error_deg", "Field of view, °", 1),
+        Metric("fov_error_percent", "Field of view, %", 1),
     ),
-    fov_deg=(25.0, 110.0),
+    fov_deg=(10.0, 110.0),
     max_pitch_deg=45.0,
     max_roll_deg=15.0,
     portraits=True,
     camera_given=False,
+    revision=1,
 )
 PROTOCOLS = {each.name: each for each in (NINE_SPHERES, THREE_SPHERES, OURS, CAMERA)}
 # Crops are named by their yaw in whole degrees.

@@ -33,14 +33,11 @@ class Realism:
         references = list_panoramas(folder)
         if len({entry.location for entry in references}) < 2:
             raise EverLightError(f"{folder}: holds one scene, and FID needs many. Add panoramas.")
-        self.params, self.references = (
-            jax.device_put(convert_inception(read_backbone(INCEPTION))),
-            references,
-        )
+        self.params, self.references = jax.device_put(read_inception()), references
         self.reference_features = np.stack([self._of_reference(each, seed) for each in references])
 
     def features(self, envmap: Float[ArrayLike, "H W 3"]) -> Float[np.ndarray, " 2048"]:
-        return np.asarray(_features(self.params, _picture(envmap)))
+        return np.asarray(inception_features(self.params, jnp.asarray(envmap)[None])[0])
 
     def summarize(self, rows: Sequence[Row], seed: int) -> dict[str, Any]:
         """A group is compared with the references of its own environment, or of none."""
@@ -71,6 +68,15 @@ class Realism:
         # Turned at random, as the maps are: photographers tend to put the sun at one azimuth.
         turn = seeded(seed, "reference", entry.name).integers(2 * _ROWS)
         return self.features(np.roll(read_panorama(entry.path, _ROWS).radiance, turn, axis=1))
+
+
+def read_inception() -> Any:
+    return convert_inception(read_backbone(INCEPTION))
+
+
+def inception_features(params: Any, maps: Float[Array, "B H W 3"]) -> Float[Array, "B 2048"]:
+    # Two programs, so that the network is compiled once for maps of all sizes.
+    return _features(params, _pictures(maps))
 
 
 def frechet_distance(first: Float[np.ndarray, "n d"], second: Float[np.ndarray, "m d"]) -> float:
@@ -120,7 +126,6 @@ def kernel_distance(
     return bootstrap(statistic, len(scenes), seed)
 
 
-@jax.jit
 def _picture(envmap: Array) -> Float[Array, "299 299 3"]:
     """Each map is exposed on its own, since a reference panorama has no photo to set its scale."""
     envmap = jnp.maximum(resize_map(envmap, min(len(envmap), _ROWS)), 0)
@@ -129,7 +134,10 @@ def _picture(envmap: Array) -> Float[Array, "299 299 3"]:
     return jax.image.resize(shown, (INPUT_SIZE, INPUT_SIZE, 3), "linear")
 
 
+_pictures = jax.jit(jax.vmap(_picture))
+
+
 @jax.jit
-def _features(params: Any, picture: Array) -> Array:
+def _features(params: Any, pictures: Array) -> Array:
     with jax.default_matmul_precision("highest"):
-        return jnp.asarray(InceptionV3().apply({"params": params}, picture[None]))[0]
+        return jnp.asarray(InceptionV3().apply({"params": params}, pictures))

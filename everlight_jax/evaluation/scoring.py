@@ -13,7 +13,12 @@ from jaxtyping import Array, ArrayLike, Float
 from everlight_jax.errors import EverLightError
 from everlight_jax.evaluation.crops import Crop
 from everlight_jax.evaluation.main_light import find_main_light, main_light_errors, peak_blur
-from everlight_jax.evaluation.metrics import compress_map, nine_sphere_errors, single_sphere_errors
+from everlight_jax.evaluation.metrics import (
+    brightest_share,
+    compress_map,
+    nine_sphere_errors,
+    single_sphere_errors,
+)
 from everlight_jax.evaluation.protocols import SPHERES
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.render.ball import ball_mask, render_three_spheres, three_spheres_transport
@@ -51,6 +56,10 @@ def score_crop(crop: Crop, truth: Array, estimates: Mapping[str, Estimate]) -> S
         true_light, *lights = (_main_light(each, _peak_blur()) for each in maps)
         for error, light in zip(errors, lights, strict=True):
             error |= _light_errors(true_light, light, crop.shot.panorama.environment == "outdoor")
+    if protocol.measures("concentration"):
+        true_share, *shares = jax.device_get([_brightest_share(each) for each in maps])
+        for error, share in zip(errors, shares, strict=True):
+            error["concentration"] = share / true_share
 
     scores = {}
     for (name, estimate), error in zip(estimates.items(), jax.device_get(errors), strict=True):
@@ -90,10 +99,12 @@ def _clamp(envmap: Array) -> tuple[Array, Array]:
 
 
 def _camera_errors(truth: Camera, estimate: Camera) -> dict[str, float]:
+    fov_error = abs(float(estimate.fov_deg) - float(truth.fov_deg))
     return {
         "pitch_error_deg": abs(float(estimate.pitch_deg) - float(truth.pitch_deg)),
         "roll_error_deg": abs((float(estimate.roll_deg) - float(truth.roll_deg) + 180) % 360 - 180),
-        "fov_error_deg": abs(float(estimate.fov_deg) - float(truth.fov_deg)),
+        "fov_error_deg": fov_error,
+        "fov_error_percent": 100 * fov_error / float(truth.fov_deg),
     }
 
 
@@ -123,5 +134,6 @@ def _three_sphere_errors(truth: Array, prediction: Array) -> dict[str, Array]:
 _split, _main_light, _light_errors = map(
     jax.jit, (split_sources, find_main_light, main_light_errors)
 )
+_brightest_share = jax.jit(brightest_share)
 _ball_transport = functools.cache(jax.jit(three_spheres_transport))
 _peak_blur = functools.cache(jax.jit(peak_blur))

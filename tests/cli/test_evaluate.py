@@ -74,8 +74,9 @@ def test_crops_are_written_with_their_cameras(study):
 def test_the_true_maps_score_perfectly(results):
     for protocol in results["protocols"]:
         for key, value in values(results, protocol, "exact").items():
-            perfect = {"psnr_db": value > 80, "sun_found": value == 1}.get(key, value < 1e-3)
-            assert perfect, (protocol, key, value)
+            perfect = {"psnr_db": value > 80, "sun_found": value == 1}
+            perfect["concentration"] = abs(value - 1) < 1e-3
+            assert perfect.get(key, value < 1e-3), (protocol, key, value)
 
 
 def test_a_yaw_offset_is_undone_and_a_gain_costs_only_exposure(results):
@@ -89,6 +90,7 @@ def test_every_table_has_its_groups_and_baselines(results):
         assert list(protocol["groups"]) == ["indoor", "outdoor", "all"]
     fitted, flat = (values(results, "ours", name) for name in ("true map, fitted", "mean colour"))
     assert fitted["relative_si_rmse"] < 0.05 < 0.2 < flat["relative_si_rmse"]
+    assert fitted["concentration"] > 0.95 > 0.05 > flat["concentration"]
     assert "sun_direction_deg" not in values(results, "ours", "exact", "indoor")
 
 
@@ -97,6 +99,13 @@ def test_the_model_is_told_the_camera_except_in_the_camera_protocol(results):
     model, assumed = (values(results, "camera", name) for name in ("everlight", "mean colour"))
     assert model["pitch_error_deg"] == pytest.approx(assumed["pitch_error_deg"])
     assert model["pitch_error_deg"] > 1
+
+
+def test_the_field_of_views_error_is_also_given_relative_to_the_truth(results):
+    found = results["protocols"]["camera"]
+    true = np.array([crop["fov_deg"] for crop in found["crops"]])
+    error = values(results, "camera", "mean colour", "all")["fov_error_percent"]
+    assert error == pytest.approx(np.median(100 * np.abs(60 / true - 1)))
 
 
 def test_results_record_what_is_needed_to_repeat_them(results, smoke_weights):

@@ -41,7 +41,7 @@ def test_yaw_follows_the_seed_and_the_panorama():
 def test_tilted_crops_span_their_ranges_and_hide_their_camera():
     planned = [shot for seed in range(30) for shot in shots(CAMERA, seed=seed)]
     angles = np.array([shot.camera[:3] for shot in planned])
-    np.testing.assert_allclose(angles.min(axis=0), [25, -45, -15], atol=2)
+    np.testing.assert_allclose(angles.min(axis=0), [10, -45, -15], atol=2)
     np.testing.assert_allclose(angles.max(axis=0), [110, 45, 15], atol=2)
     assert {shot.camera.aspect for shot in planned} == {4 / 3, 3 / 4}
     assert cut_crop(synthetic_panorama(), planned[0]).camera is None

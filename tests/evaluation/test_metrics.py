@@ -66,6 +66,18 @@ def test_quantile_is_the_nearest_rank(share):
     assert metrics.quantile(values, share) == np.quantile(values, share, method="nearest")
 
 
+@pytest.mark.parametrize("gain", [1e-12, 1, 1e12])
+def test_the_brightest_share_is_that_of_a_hundredth_of_the_solid_angle(gain):
+    share = jax.jit(metrics.brightest_share)
+    envmap = np.full((128, 256, 3), gain, np.float32)
+    assert share(envmap) == pytest.approx(0.01, 1e-4)
+    # The cap is 3% of the texels, and only 0.24% of the sphere.
+    cap = (1 - np.cos(np.pi * 4 / 128)) / 2
+    envmap[:4] *= 101
+    assert share(envmap) == pytest.approx((0.01 + 100 * cap) / (1 + 100 * cap), 1e-4)
+    assert share(0 * envmap) == 0
+
+
 @jax.jit
 def main_light(envmap):
     return find_main_light(envmap, peak_blur())
