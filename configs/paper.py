@@ -8,10 +8,13 @@ eight. It gives no sizes, resolution or step counts: the generator's are CoModGA
 are ours. We have not run this config to the end, so there is no score to expect.
 """
 
+import dataclasses
+
 from ml_collections import ConfigDict
 
 from everlight_jax.configs.common import loop_config
 from everlight_jax.configs.lifter import lifter_config
+from everlight_jax.lights.fit import FitSettings
 
 
 def get_config() -> ConfigDict:
@@ -24,30 +27,31 @@ def get_config() -> ConfigDict:
         learning_rate=4e-4,
         weight_decay=0.01,
         blur_exponents=(1, 10, 80, 600),
-        weights={"ambient": 1.0, "radiance": 1.0, "light_places": 0.0},
+        texel_weight=0.25,  # Of the error with no blur.
         augment=augment,
         model={
+            "kind": "paper",
             "height": 256,
-            "map_height": 64,
             "channels": (32, 64, 128, 256, 512, 512),
-            "dropout": 0.0,
+            # The fit that gave the dataset its lights, and so the generator its training.
+            "fit": dataclasses.asdict(FitSettings()),
+            "spill": {"share": 0.012, "narrowing": 0.7, "rounds": 3, "narrowest": 0.04},
         },
     )
     channels = (64, 128, 256, 512, 512, 512, 512)
     generator = loop_config(
         steps=800_000,
         learning_rate=2e-3,
-        views_per_panorama=1,
-        light_jitter=0.0,
+        validate_kid=True,  # This downloads Inception-v3, once.
         augment=augment,
         discriminator={
-            "kind": "style",
             "channels": channels,
             "learning_rate": 2e-3,
             "r1_weight": 10.0,
             "r1_every": 16,
         },
         model={
+            "kind": "paper",
             "height": 256,
             "channels": channels,
             "light_channels": (16, 32, 64, 128, 256, 256, 256),
@@ -57,6 +61,7 @@ def get_config() -> ConfigDict:
             "mapper_layers": 8,
             "dropout": 0.5,
             "light_encoder": True,
+            "matching": {"exponent": 3, "rounds": 16, "limit": 6.0},
         },
     )
     stages = {"predictor": predictor, "generator": generator, "lifter": lifter_config(smoke=False)}

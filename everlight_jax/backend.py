@@ -12,7 +12,10 @@ _platform: ContextVar[str | None] = ContextVar("platform", default=None)
 
 
 def on_cpu() -> bool:
-    return (_platform.get() or jax.default_backend()) == "cpu"
+    """Whether code that is traced now is for a CPU: by `forms_for`, or else by JAX's default."""
+    device = jax.config.jax_default_device  # pyright: ignore
+    chosen = _platform.get() or getattr(device, "platform", device)
+    return (chosen or jax.default_backend()) == "cpu"
 
 
 @contextmanager

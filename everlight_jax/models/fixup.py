@@ -1,7 +1,6 @@
 """A UNet of residual blocks with Fixup initialisation (Zhang et al. 2019): no normalisation."""
 
 import flax.linen as nn
-import jax.numpy as jnp
 from jaxtyping import Array
 
 from everlight_jax.geometry.sphere import directions
@@ -29,38 +28,20 @@ class FixupUNet(nn.Module):
     """Halves the size after each of `channels` but the last, which is the bottleneck."""
 
     channels: tuple[int, ...]
-    output_level: int  # The decoder stops after this many halvings.
-    dropout: float
 
     @nn.compact
-    def __call__(
-        self, x: Array, side_input: Array | None, context: Array | None, train: bool
-    ) -> tuple[Array, Array]:
-        """Features at the output level, and the bottleneck's mean.
-
-        `side_input` joins at the output level, and the vector `context` at the bottleneck.
-        """
-        bottom = len(self.channels) - 1
-        depth = 2 * bottom + 1 - self.output_level
+    def __call__(self, x: Array) -> Array:
+        """Features at the input's size."""
 
         def block(x: Array, features: int) -> Array:
+            # A convolution cannot otherwise tell the sky from the ground, or ahead from behind.
             x = nn.Dense(features, dtype=x.dtype)(join_channels(x, directions(x.shape[1])))
-            return FixupBlock(depth)(x)
-
-        def drop_channels(x: Array) -> Array:
-            return nn.Dropout(self.dropout, broadcast_dims=(1, 2), deterministic=not train)(x)
+            return FixupBlock(depth=2 * len(self.channels) - 1)(x)
 
         skips = []
         for level, features in enumerate(self.channels):
-            x = average_pool(x, 2) if level else x
-            if level == self.output_level and side_input is not None:
-                x = join_channels(x, side_input)
-            if level == bottom and context is not None:
-                x = join_channels(x, context[:, None, None])
-            x = block(x, features)
+            x = block(average_pool(x, 2) if level else x, features)
             skips.append(x)
-        summary = x.astype(jnp.float32).mean(axis=(1, 2))
-        for level in reversed(range(self.output_level, bottom)):
-            x = drop_channels(join_channels(upsample(x), skips[level]))
-            x = block(x, self.channels[level])
-        return x, summary
+        for skip in reversed(skips[:-1]):
+            x = block(join_channels(upsample(x), skip), skip.shape[-1])
+        return x

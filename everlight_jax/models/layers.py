@@ -22,7 +22,7 @@ from everlight_jax.models import cpu_convolutions as cpu
 
 def activation_type() -> jnp.dtype:
     """bfloat16 on accelerators. On CPUs float32 is the faster."""
-    return jnp.dtype(jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16)
+    return jnp.dtype(jnp.float32 if on_cpu() else jnp.bfloat16)
 
 
 def wrap(x: Array, left: int, right: int) -> Array:

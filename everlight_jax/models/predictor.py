@@ -1,102 +1,46 @@
-"""The light predictor L (§4.2, §4.4)."""
+"""The light predictor L (§4.2, §4.4): from the warped photo X to the HDR light map Ê."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from everlight_jax.backbones.dinov2 import GRID
-from everlight_jax.geometry.camera import Camera
-from everlight_jax.geometry.sphere import harmonics
-from everlight_jax.geometry.warp import photo_to_panorama
-from everlight_jax.models.features import Features
+from everlight_jax.models.encoding import encode_view
 from everlight_jax.models.fixup import FixupUNet
-from everlight_jax.models.layers import activation_type, join_channels
-from everlight_jax.models.tokens import CameraHead, TokenPool, TokenReader
+from everlight_jax.models.layers import join_channels
 
-
-class Lighting(NamedTuple):
-    """Natural logarithms relative to the photo's level, and logits."""
-
-    ambient: Float[Array, "*b h w 3"]  # The residual without the lights' glow; not in the paper.
-    light_map: Float[Array, "*b h w 3"]  # Ê: all the lights but the sun.
-    # The main-light head. Its "sun" is any one sharp and strong light, a bare bulb too.
-    sun_density: Float[Array, "*b h w"]  # Logits for each unit of solid angle.
-    sun_presence: Float[Array, " *b"]
-    sun_flux: Float[Array, "*b 3"]
-    sun_sigma: Float[Array, " *b"]
+# Radiance stays within e to this power of the photo's level, either way. A sun is near 14.
+MAX_LOG_RADIANCE = 20
 
 
 class Predictor(nn.Module):
-    """With the defaults this is the paper's UNet alone."""
+    height: int  # Of X and of Ê.
+    channels: tuple[int, ...]  # At full size, then after each halving.
 
-    height: int  # Of the warped photo.
-    map_height: int  # Of the predicted maps.
-    channels: tuple[int, ...]
-    dropout: float = 0.0
-    sun_head: bool = False
-    backbone_layers: tuple[int, ...] = ()  # The DINOv2 blocks that are read, from 1 to 12.
-    token_width: int = 128
-    token_blocks: int = 2
-    mirror_average: bool = False  # Inference also looks at the mirrored photo.
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "Predictor":
+        return cls(config["height"], tuple(config["channels"]))
 
-    def setup(self) -> None:
-        output_level = (self.height // self.map_height).bit_length() - 1
-        self.unet = FixupUNet(self.channels, output_level, self.dropout)
-        self.maps = nn.Dense(7, kernel_init=nn.initializers.zeros)
-        self.hidden = nn.Dense(2 * self.channels[-1])
-        self.trend = nn.Dense(7 * 9, kernel_init=nn.initializers.zeros)
-        self.sun = nn.Dense(5, kernel_init=nn.initializers.zeros)
-        if self.backbone_layers:
-            layers, width = self.backbone_layers, self.token_width
-            self.reader = TokenReader(layers, width, self.token_blocks, self.dropout)
-            self.pool = TokenPool()
-            self.narrow = nn.Dense(32)
-            self.camera_head = CameraHead(layers, width, self.dropout / 2)
+    @nn.nowrap
+    def inputs(self, view: Float[Array, "H W 4"]) -> tuple[Float[Array, "h w 5"], Float[Array, ""]]:
+        """The planes that the network reads of one warped photo, and the photo's level."""
+        seen = encode_view(view, self.height)
+        return join_channels(seen.image, seen.clipped, seen.coverage), seen.level
 
-    def camera(
-        self, features: Features, aspect: Array, train: bool = False
-    ) -> tuple[Camera, Array]:
-        return self.camera_head(features, aspect, train)
-
-    def __call__(self, features: Features, camera: Camera, train: bool = False) -> Lighting:
-        """Inference stays in float32, so that devices agree on where the sun is."""
-
-        def warp(images: Array, height: int) -> Array:
-            return jax.vmap(lambda one, its: photo_to_panorama(one, its, height, 1))(images, camera)
-
-        side_input = context = None
-        if self.backbone_layers:
-            rays = jax.vmap(lambda each: each.rays(GRID, GRID).reshape(-1, 3))(camera)
-            tokens = self.reader(features, rays, train)
-            context = self.pool(tokens)
-            side_input = warp(self.narrow(tokens).reshape(-1, GRID, GRID, 32), self.map_height)
-        x = warp(features.planes, self.height).astype(activation_type() if train else jnp.float32)
-        x, summary = self.unet(x, side_input, context, train)
-
-        seen = features.planes.mean(axis=(1, 2))
-        summary = join_channels(summary, 4 * seen, 10 * (seen[:, :3] - seen[:, 1:2]))
-        summary = nn.gelu(
-            self.hidden(summary if context is None else join_channels(summary, context))
-        )
-        # Smooth trends over the sphere come straight from the summary, which generalises better.
-        trend = self.trend(summary).reshape(-1, 9, 7)
-        maps = self.maps(x.astype(jnp.float32))
-        maps += jnp.einsum("hwk,bkc->bhwc", harmonics(self.map_height)[..., :9], trend)
-        sun = self.sun(summary)
-        return Lighting(
-            ambient=_color(maps[..., :3]),
-            light_map=_color(maps[..., 3:6]) - 1,
-            sun_density=maps[..., 6],
-            sun_presence=sun[:, 0],
-            sun_flux=_color(sun[:, 1:4]) + 2.5,
-            sun_sigma=0.3 * sun[:, 4] - 4.5,
-        )
+    @nn.compact
+    def __call__(self, planes: Float[Array, "B h w 5"]) -> Float[Array, "B h w 3"]:
+        """Ê relative to the photo's level. The layers run in the type of `planes`."""
+        features = FixupUNet(self.channels, name="unet")(planes).astype(jnp.float32)
+        logs = nn.Dense(3, kernel_init=nn.initializers.zeros, name="light_map")(features)
+        return jnp.exp(jnp.clip(logs, -MAX_LOG_RADIANCE, MAX_LOG_RADIANCE))
 
 
-def _color(x: Array) -> Array:
-    """Log RGB from brightness and two small differences, as colour varies far less."""
-    brightness, red, blue = x[..., 0], 0.25 * x[..., 1], 0.25 * x[..., 2]
-    return jnp.clip(jnp.stack([brightness + red, brightness, brightness + blue], axis=-1), -20, 12)
+def predict_light_map(
+    predictor: Predictor, params: Any, view: Float[Array, "H W 4"]
+) -> Float[Array, "h w 3"]:
+    """Ê for one warped photo, in its units. In float32, so that devices agree on the lights."""
+    planes, level = predictor.inputs(view)
+    relative: Any = predictor.apply({"params": params}, planes[None])
+    return level * relative[0]

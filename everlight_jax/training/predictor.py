@@ -1,4 +1,4 @@
-"""The `predictor` stage."""
+"""The paper's `predictor` stage."""
 
 from typing import Any
 
@@ -7,21 +7,19 @@ import jax.numpy as jnp
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from everlight_jax.backbones.dinov2 import convert_dinov2
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.views import PLAIN, Views, sample_views
-from everlight_jax.geometry.camera import Camera
-from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.sphere import angle_between, solid_angles
+from everlight_jax.geometry.blur import irradiance_error
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import angle_between
 from everlight_jax.geometry.warp import photo_to_panorama
-from everlight_jax.inference.placement import sun_direction
-from everlight_jax.io.backbones import DINOV2, read_backbone
+from everlight_jax.inference.stages import build_stage
+from everlight_jax.inference.types import Inputs
 from everlight_jax.lights.gaussians import render_lights
-from everlight_jax.models.features import Features, photo_features
 from everlight_jax.models.layers import activation_type
-from everlight_jax.models.predictor import Lighting, Predictor
-from everlight_jax.training import predictor_losses as losses
+from everlight_jax.training.config import plain
 from everlight_jax.training.pictures import sample_sheet
+from everlight_jax.training.predictor_losses import blurred_error, log_error
 from everlight_jax.training.stage import Metrics, State, Tree
 from everlight_jax.training.supervised import SupervisedStage
 
@@ -31,78 +29,60 @@ PICTURE_HEIGHT = 64
 class PredictorStage(SupervisedStage):
     def __init__(self, config: ConfigDict) -> None:
         super().__init__(config, largest_gradient=5.0)
-        self.model = Predictor(**config.model)
-
-    def frozen(self) -> Tree:
-        if not self.model.backbone_layers:
-            return {}
-        return {"backbone": convert_dinov2(read_backbone(DINOV2))}
+        self.inference = build_stage("predictor", plain(config.model))
+        self.model = self.inference.network
 
     def init(self, key: Array) -> State:
-        features = Features.blank(bool(self.model.backbone_layers))
-        camera = Camera(*(jnp.full(1, value) for value in Camera(60.0)))
-        params = self.model.init(key, features, camera, False, method=_forward)["params"]
-        return self.first_state(params)
+        planes, _ = self.model.inputs(jnp.ones((self.model.height, 2 * self.model.height, 4)))
+        return self.first_state(self.model.init(key, planes[None])["params"])
 
     def step(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[State, Metrics]:
-        view_key, dropout_key = jax.random.split(key)
-        views = sample_views(batch, view_key, self.model.map_height, self.config.augment)
-        features = photo_features(views.photo, frozen.get("backbone"), activation_type())
-        return self.descend(
-            state, lambda params: self._score(params, features, views, dropout_key)[0]
-        )
+        views = sample_views(batch, key, self.model.height, self.config.augment)
+        return self.descend(state, lambda params: self._losses(params, views)[0])
 
     def validate(
         self, state: State, frozen: Tree, batch: Panoramas, key: Array
     ) -> tuple[Metrics, Array]:
-        views = sample_views(batch, key, self.model.map_height, PLAIN)
-        features = photo_features(views.photo, frozen.get("backbone"), activation_type())
-        metrics, lighting, targets = self._score(state["ema"], features, views, None)
-        predicted = jnp.exp(lighting.ambient) + jnp.exp(lighting.light_map)
-        if self.model.sun_head:
-            anywhere = jnp.ones_like(views.valid[0])
-            found = jax.vmap(sun_direction, (0, None))(lighting.sun_density[..., None], anywhere)
-            angle = angle_between(found, targets.sun.direction)
-            metrics["sun_angle"] = losses.mean_where(angle, targets.has_sun)
-            metrics["sun_within_20"] = losses.mean_where(angle < 20, targets.has_sun)
-            density = jax.nn.softmax(lighting.sun_density, axis=(1, 2))[..., None]
-            sun = jnp.exp(lighting.sun_flux) * jax.nn.sigmoid(lighting.sun_presence)[:, None]
-            predicted += density / solid_angles(density.shape[1]).mean() * sun[:, None, None]
+        """The loss, and the errors of the lights that an estimate would give."""
+        views = sample_views(batch, key, self.model.height, PLAIN)
+        metrics, light_maps = self._losses(state["ema"], views)
 
-        def columns(view: Views, predicted: Array) -> list[Array]:
-            true = view.residual + render_lights(view.lights, len(view.residual))
+        def score(view: Views, light_map: Array) -> tuple[Metrics, list[Array]]:
+            inputs = Inputs(view.photo, view.camera)
+            prediction = self.inference.predict({"predictor": state["ema"]}, inputs)
+            estimate = upsample_map(prediction.ambient, PICTURE_HEIGHT)
+            estimate += render_lights(prediction.lights, PICTURE_HEIGHT)
+            true = resize_map(_true_map(view), PICTURE_HEIGHT)
+            main_lights = view.lights.brightest_first().direction[0], prediction.lights.direction[0]
+            errors = {
+                "irradiance_error": irradiance_error(true, estimate),
+                "light_direction_deg": angle_between(*main_lights),
+            }
             seen = photo_to_panorama(view.photo, view.camera, PICTURE_HEIGHT)[..., :3]
-            return [seen, *(resize_map(each, PICTURE_HEIGHT) for each in (true, predicted))]
+            return errors, [seen, true, resize_map(light_map, PICTURE_HEIGHT), estimate]
 
-        predicted *= features.level[:, None, None, None]
-        return metrics, sample_sheet(*jax.vmap(columns)(views, predicted))
+        errors, columns = jax.vmap(score)(views, light_maps)
+        return metrics | jax.tree.map(jnp.mean, errors), sample_sheet(*columns)
 
-    def _score(
-        self, params: Tree, features: Features, views: Views, dropout_key: Array | None
-    ) -> tuple[Metrics, Lighting, losses.Targets]:
-        train = dropout_key is not None
-        output: Any = self.model.apply(
-            {"params": params},
-            *(features, views.camera, train),
-            rngs={"dropout": dropout_key} if train else None,
-            method=_forward,
-        )
-        lighting, camera = output
-        make_targets = jax.vmap(losses.make_targets, (0, 0, None))
-        targets = make_targets(views, features.level, self.model.sun_head)
-        terms = losses.map_losses(lighting, targets, self.config.blur_exponents)
-        if self.model.sun_head:
-            terms |= losses.sun_losses(lighting, targets)
-        if camera:
-            terms |= losses.camera_losses(camera[0], camera[1], views.camera)
-        weighted = jnp.stack([self.config.weights[name] * term for name, term in terms.items()])
-        return terms | {"loss": weighted.sum()}, lighting, targets
+    def _losses(self, params: Tree, views: Views) -> tuple[Metrics, Array]:
+        """Also gives Ê. Its target is the whole panorama, which the same fit will split."""
+
+        def inputs(view: Views) -> tuple[Array, Array]:
+            return self.model.inputs(photo_to_panorama(view.photo, view.camera, self.model.height))
+
+        planes, level = jax.vmap(inputs)(views)
+        level = level[:, None, None, None]
+        output: Any = self.model.apply({"params": params}, planes.astype(activation_type()))
+        true = _true_map(views) / level
+        predicted = views.valid * output + (1 - views.valid) * true
+        blurred = blurred_error(predicted, true, self.config.blur_exponents)
+        # No blur sees the finest levels of Ê, which would otherwise be free to hold anything.
+        texels = log_error(predicted, true)
+        loss = blurred + self.config.texel_weight * texels
+        return {"loss": loss, "blurred": blurred, "texels": texels}, level * output
 
 
-def _forward(model: Predictor, features: Features, camera: Camera, train: bool) -> Any:
-    """Both heads. The lights are learned from the true camera."""
-    aspect = jnp.asarray(camera.aspect)
-    estimated = model.camera(features, aspect, train) if model.backbone_layers else None
-    return model(features, camera, train), estimated
+def _true_map(views: Views) -> Array:
+    return views.residual + render_lights(views.lights, views.residual.shape[-3])

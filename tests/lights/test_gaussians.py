@@ -1,6 +1,5 @@
 import jax
 import numpy as np
-import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.integrate import quad
@@ -8,8 +7,7 @@ from scipy.integrate import quad
 from everlight_jax.geometry.sphere import direction_from_angles, flux
 from everlight_jax.lights import gaussians
 from everlight_jax.lights.gaussians import Lights, render_lights
-from everlight_jax.lights.glow import add_glow, remove_glow
-from tests.scenes import synthetic_panorama, texel_directions
+from tests.scenes import texel_directions
 
 render = jax.jit(render_lights, static_argnums=1)
 
@@ -42,17 +40,3 @@ def test_lights_drawn_one_by_one_give_the_same_map(monkeypatch):
     expected = render(lights, 16)
     monkeypatch.setattr(gaussians, "TEXELS_AT_ONCE", 0)
     np.testing.assert_allclose(render_lights(lights, 16), expected, rtol=1e-4, atol=1e-9)
-
-
-def test_glow_brightens_the_sky_by_the_light_and_adds_no_flux():
-    ambient, sun = np.ones((16, 32, 3), np.float32), light(90.0, 30.0, 0.01, 5e4)
-    glowing = np.asarray(jax.jit(add_glow)(ambient, sun))
-    assert glowing[5, 24, 0] > 3 * glowing[5, 8, 0]
-    np.testing.assert_array_equal(glowing[8:], 1)
-    assert flux(glowing)[0] == pytest.approx(4 * np.pi, rel=1e-4)
-
-
-def test_removing_the_glow_undoes_it():
-    ambient, sun = synthetic_panorama(16, sunny=False), light(90.0, 30.0, 0.01, 5e4)
-    restored = jax.jit(lambda: remove_glow(add_glow(ambient, sun), sun))()
-    np.testing.assert_allclose(restored, ambient, rtol=1e-3)

@@ -1,5 +1,6 @@
 """The predictor's and the generator's stages, through the real commands."""
 
+import functools
 import json
 
 import jax
@@ -7,10 +8,10 @@ import numpy as np
 import pytest
 
 import everlight_jax
+from everlight_jax.backend import forms_for
 from everlight_jax.cli import main
-from everlight_jax.configs import smoke
 from everlight_jax.io.weights import load_weights
-from everlight_jax.training.adversarial import Pair, StyleObjective
+from everlight_jax.models.predictor import predict_light_map
 from everlight_jax.training.config import load_config
 from everlight_jax.training.programs import STEP, Programs
 from everlight_jax.training.sharding import Layout
@@ -37,24 +38,6 @@ def test_smoke_training_writes_weights_that_estimate(panorama_folder, tmp_path):
     assert np.isfinite(result.envmap).all()
 
 
-def test_each_network_is_moved_by_its_own_loss_alone():
-    objective, key = StyleObjective(smoke.get_config().generator.discriminator), jax.random.key(0)
-    real, generated = np.random.default_rng(0).normal(size=(2, 2, 16, 32, 3)).astype(np.float32)
-    pair = Pair(real, generated, np.zeros((2, 16, 32, 1), np.float32), None)
-    shapes = jax.eval_shape(objective.init, key, pair)
-    params = jax.tree.map(lambda leaf: np.random.default_rng(1).normal(size=leaf.shape), shapes)
-
-    def sizes(name):
-        def loss(params, generated):
-            return objective.losses(params, {}, pair._replace(generated=generated), key)[name]
-
-        gradients = jax.jit(jax.grad(loss, (0, 1)))(params, generated)
-        return [sum(np.abs(leaf).sum() for leaf in jax.tree.leaves(g)) > 0 for g in gradients]
-
-    assert sizes("loss") == [False, True]
-    assert sizes("discriminator_loss") == [True, False]
-
-
 def test_the_ablation_has_no_light_encoder():
     def parts(name):
         stage = make_stage("generator", load_config(name, "generator"))
@@ -63,11 +46,21 @@ def test_the_ablation_has_no_light_encoder():
     assert parts("paper") - parts("ablation") == {"light_encoder"}
 
 
-@pytest.mark.parametrize("name", ["predictor", "meter", "generator"])
-def test_base_describes_the_shipped_weights_and_its_step_lowers(name):
-    config = load_config("base", name)
+@pytest.mark.parametrize("name", ["predictor", "generator"])
+@pytest.mark.parametrize("platform", ["tpu", "cpu"])
+def test_a_step_takes_the_number_type_of_the_platform_that_it_is_for(name, platform):
+    config = load_config("smoke", name)
     layout = Layout(jax.devices()[:1], config.batch_size, False)
     programs = Programs(make_stage(name, config), config, layout)
-    shapes = jax.tree.map(np.shape, programs.run.state["ema"])
-    assert shapes == jax.tree.map(np.shape, load_weights().require(name).params)
-    assert "loss" in programs.steps()[STEP].out_info[1]
+    with forms_for(platform):
+        text = programs.steps(platform)[STEP].as_text()
+    assert ("bf16" in text) == (platform == "tpu")
+
+
+def test_the_light_map_has_the_panoramas_size():
+    config = load_config("paper", "predictor")
+    stage = make_stage("predictor", config)
+    params = jax.eval_shape(stage.init, jax.random.key(0))["params"]
+    view = np.zeros((512, 1024, 4), np.float32)
+    light_map = jax.eval_shape(functools.partial(predict_light_map, stage.model), params, view)
+    assert light_map.shape == (config.panorama_height, 2 * config.panorama_height, 3)
