@@ -12,7 +12,7 @@ from jaxtyping import Array
 from everlight_jax.configs import paper
 from everlight_jax.models.comodulation import Encoder, Mapper, Synthesis
 from everlight_jax.models.layers import activation_type, join_channels
-from everlight_jax.training.adversarial import Pair, StyleObjective
+from everlight_jax.training.adversarial import AdversarialLoss
 from everlight_jax.training.stage import State, Tree, update_ema
 
 
@@ -59,7 +59,7 @@ class Reference:
         self.shape, self.config = shape, paper.get_config().generator
         self.config.batch_size, self.config.discriminator.channels = batch_size, shape.channels
         self.generator = Generator(shape.channels)
-        self.objective = StyleObjective(self.config.discriminator)
+        self.objective = AdversarialLoss(shape.channels)
         self.optimizer = optax.adam(self.config.learning_rate, b1=0.0, b2=0.99)
 
     def batch(self) -> Batch:
@@ -80,7 +80,7 @@ class Reference:
         def init(key: Array) -> Tree:
             return {
                 "generator": self.generator.init(key, batch)["params"],
-                "discriminator": self.objective.init(key, Pair(batch.real, *batch[:2], None)),
+                "discriminator": self.objective.init(key, batch.real, batch.known),
             }
 
         def draw(path: Any, leaf: Any) -> np.ndarray:
@@ -103,8 +103,8 @@ class Reference:
         rngs = None if dropout_key is None else {"dropout": dropout_key}
         variables = {"params": params["generator"]}
         generated: Any = self.generator.apply(variables, batch, train=bool(rngs), rngs=rngs)
-        pair, no_key = Pair(batch.real, generated, batch.known, None), jnp.zeros(())
-        losses = self.objective.losses(params["discriminator"], {}, pair, no_key)
+        fake = batch.known * batch.real + (1 - batch.known) * generated
+        losses = self.objective.losses(params["discriminator"], batch.real, fake, batch.known)
         return losses["loss"] + losses["discriminator_loss"]
 
     def step(self, state: State, real: Array, known: Array) -> tuple[State, Array]:

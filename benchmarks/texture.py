@@ -27,7 +27,8 @@ from everlight_jax.evaluation.main_light import SUNNY, find_main_light, peak_blu
 from everlight_jax.evaluation.protocols import choose_protocols
 from everlight_jax.evaluation.realism import inception_features, read_inception
 from everlight_jax.geometry.blur import irradiance_error
-from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas, read_panorama
+from everlight_jax.io.panorama_folders import PanoramaEntry, list_panoramas
+from everlight_jax.io.panoramas import read_panorama
 
 JPEG_QUALITY = 85
 CROPPED = 0.02  # Of the width and of the height, half from each side.

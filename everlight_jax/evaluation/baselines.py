@@ -26,7 +26,7 @@ from everlight_jax.evaluation.crops import (
 from everlight_jax.evaluation.protocols import OURS
 from everlight_jax.evaluation.scoring import Estimate
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.io.panoramas import PanoramaEntry
+from everlight_jax.io.panorama_folders import PanoramaEntry
 from everlight_jax.lights.fit import fit_panorama
 from everlight_jax.lights.gaussians import render_lights
 

@@ -22,7 +22,8 @@ from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.warp import panorama_to_photo
 from everlight_jax.io.colors import linearize, quantize
 from everlight_jax.io.hdr import HDR_SUFFIXES
-from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas, read_panorama
+from everlight_jax.io.panorama_folders import PanoramaEntry, list_panoramas
+from everlight_jax.io.panoramas import read_panorama
 
 # Maps are scored at this height. Yaws are whole columns of it, so that turning blurs no sun.
 MAP_HEIGHT = 512

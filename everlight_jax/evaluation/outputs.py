@@ -16,7 +16,7 @@ from everlight_jax.evaluation.report import report_html
 from everlight_jax.evaluation.run import Evaluation
 from everlight_jax.evaluation.tables import markdown
 from everlight_jax.io.atomic import atomic_file, atomic_folder
-from everlight_jax.io.panoramas import PanoramaEntry
+from everlight_jax.io.panorama_folders import PanoramaEntry
 from everlight_jax.runtime.threads import read_ahead
 
 RESULTS, SCORES, TABLES, REPORT = "results.json", "per_image.csv", "tables.md", "report.html"

@@ -18,7 +18,8 @@ from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import luminance
 from everlight_jax.geometry.srgb import srgb_from_linear
 from everlight_jax.io.backbones import Backbone, read_backbone
-from everlight_jax.io.panoramas import PanoramaEntry, list_panoramas, read_panorama
+from everlight_jax.io.panorama_folders import PanoramaEntry, list_panoramas
+from everlight_jax.io.panoramas import read_panorama
 from everlight_jax.render.tonemap import MIDDLE_GREY
 
 INCEPTION = Backbone("timm/inception_v3.tv_in1k", "393d84cc85c467d8fbc0dc81a65c04e87a32572c")

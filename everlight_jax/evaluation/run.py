@@ -31,7 +31,7 @@ from everlight_jax.evaluation.protocols import PROTOCOLS, Protocol
 from everlight_jax.evaluation.realism import Realism
 from everlight_jax.evaluation.scoring import Estimate, prepare_scenes, score_crop
 from everlight_jax.evaluation.summary import RESAMPLES, Row, split_groups, summarize
-from everlight_jax.io.panoramas import PanoramaEntry
+from everlight_jax.io.panorama_folders import PanoramaEntry
 from everlight_jax.runtime.threads import read_ahead
 
 FORMAT_VERSION = 1

@@ -16,7 +16,7 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from everlight_jax.errors import UsageError
 from everlight_jax.geometry.resize import resize_map
@@ -114,14 +114,14 @@ class Fit:
 
     lights: Lights
     threshold: Float[Array, " *b"]
-    loss: Float[Array, " *b"]
-    steps: Int[Array, " *b"]
-    stop: Int[Array, " *b"]
+    loss: Float[ArrayLike, " *b"] = 0.0
+    steps: Int[ArrayLike, " *b"] = 0
+    stop: Int[ArrayLike, " *b"] = int(Stop.STEP_LIMIT)
 
     @property
     def reason(self) -> Stop:
         """`stop` by name, for one map and outside `jit`."""
-        return Stop(int(self.stop))
+        return Stop(jnp.asarray(self.stop).item())
 
     def residual(self, envmap: Float[Array, "*b H W 3"]) -> Float[Array, "*b H W 3"]:
         return jnp.clip(envmap, 0, self.threshold[..., None, None, None])

@@ -8,7 +8,7 @@ from everlight_jax.evaluation.baselines import mean_map
 from everlight_jax.evaluation.crops import cut_crop, find_panoramas, plan_shots
 from everlight_jax.evaluation.protocols import CAMERA, NINE_SPHERES, OURS, PROTOCOLS, THREE_SPHERES
 from everlight_jax.io.hdr import write_hdr
-from everlight_jax.io.panoramas import PanoramaEntry
+from everlight_jax.io.panorama_folders import PanoramaEntry
 from tests.scenes import synthetic_panorama
 
 

@@ -3,10 +3,12 @@ import numpy as np
 import pytest
 from scipy import signal
 
+from everlight_jax.backend import forms_for
 from everlight_jax.models import cpu_convolutions, layers
 from everlight_jax.models.discriminators import minibatch_deviation
 from everlight_jax.models.encoding import decode_radiance, encode_radiance
 from everlight_jax.models.fixup import FixupBlock
+from everlight_jax.models.layers import activation_type
 
 random = np.random.default_rng(0)
 IMAGE = random.normal(size=(1, 4, 8, 2)).astype(np.float32)
@@ -19,6 +21,12 @@ def over_channels(operation):
     planes = np.tile(IMAGE[0], (1, 3, 1))
     sums = [sum(operation(planes[..., i], KERNEL[..., i, o]) for i in range(2)) for o in range(3)]
     return np.stack(sums, axis=-1)
+
+
+def test_the_number_type_follows_the_platform_that_code_is_traced_for():
+    for platform, expected in (("cpu", "float32"), ("gpu", "bfloat16"), ("tpu", "bfloat16")):
+        with forms_for(platform):
+            assert activation_type() == expected
 
 
 def test_upsampling_is_a_transposed_convolution_then_the_filter():

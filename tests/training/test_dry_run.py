@@ -5,7 +5,7 @@ import sys
 import jax
 import pytest
 
-from everlight_jax.backend import on_cpu
+from everlight_jax.backend import forms_for, on_cpu
 from everlight_jax.training.config import load_config
 from everlight_jax.training.dry_run import dry_run
 from everlight_jax.training.programs import Programs
@@ -39,11 +39,12 @@ def test_a_dry_run_counts_what_a_device_of_an_absent_pod_holds(sharded):
 
 
 @pytest.mark.parametrize("stage", ["predictor", "generator", "lifter"])
-def test_the_papers_steps_lower_for_tpu_with_no_call_to_the_host(stage, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")  # The stages pick bfloat16 by it.
-    config = load_config("paper", stage)
+def test_the_papers_steps_lower_for_tpu_with_no_call_to_the_host(stage):
+    config = load_config("paper", stage, ["validate_kid=false"] * (stage == "generator"))
     layout = Layout(jax.devices()[:1], config.batch_size, shard_state=False)
-    for lowered in Programs(make_stage(stage, config), config, layout).steps("tpu").values():
+    with forms_for("tpu"):
+        steps = Programs(make_stage(stage, config), config, layout).steps("tpu")
+    for lowered in steps.values():
         text = lowered.as_text()
         assert "stablehlo.convolution" in text and "callback" not in text and "lapack" not in text
         assert stage == "lifter" or "bf16" in text

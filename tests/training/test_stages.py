@@ -5,16 +5,12 @@ import json
 
 import jax
 import numpy as np
-import pytest
 
 import everlight_jax
-from everlight_jax.backend import forms_for
 from everlight_jax.cli import main
 from everlight_jax.io.weights import load_weights
 from everlight_jax.models.predictor import predict_light_map
 from everlight_jax.training.config import load_config
-from everlight_jax.training.programs import STEP, Programs
-from everlight_jax.training.sharding import Layout
 from everlight_jax.training.stages import make_stage
 
 
@@ -44,17 +40,6 @@ def test_the_ablation_has_no_light_encoder():
         return set(jax.eval_shape(stage.init, jax.random.key(0))["params"])
 
     assert parts("paper") - parts("ablation") == {"light_encoder"}
-
-
-@pytest.mark.parametrize("name", ["predictor", "generator"])
-@pytest.mark.parametrize("platform", ["tpu", "cpu"])
-def test_a_step_takes_the_number_type_of_the_platform_that_it_is_for(name, platform):
-    config = load_config("smoke", name)
-    layout = Layout(jax.devices()[:1], config.batch_size, False)
-    programs = Programs(make_stage(name, config), config, layout)
-    with forms_for(platform):
-        text = programs.steps(platform)[STEP].as_text()
-    assert ("bf16" in text) == (platform == "tpu")
 
 
 def test_the_light_map_has_the_panoramas_size():
