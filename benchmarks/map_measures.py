@@ -15,7 +15,7 @@ from everlight_jax.geometry.sphere import direction_from_angles, directions, lum
 BESIDE = (4, 6, 8, 10)
 # The horizon is ±22.5° of a map of 256 rows, cut into strips 11° wide.
 ROWS, BAND, STRIP = 256, 64, 16
-REPEAT_CORRELATION = 0.7
+REPEAT_CORRELATION = 0.8
 GLOW_DEG = 15.0
 
 

@@ -49,7 +49,7 @@ def realism(panorama_folder):
 def test_inception_matches_the_original(realism):
     y, x, channel = np.mgrid[:299, :299, :3]
     picture = (0.5 + 0.5 * np.sin(x * (channel + 1) / 23 + np.cos(y / 17) * 3)).astype(np.float32)
-    features = np.asarray(_features(realism.params, picture))
+    features = np.asarray(_features(realism.params, picture[None]))
     # Sums of 128 features at a time, from timm 1.0.27's forward pass on 2 × picture − 1.
     expected = [
         [35.055, 35.128, 38.409, 36.401, 33.243, 33.638, 31.244, 37.917],
