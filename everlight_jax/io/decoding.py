@@ -13,7 +13,9 @@ from PIL import ExifTags, Image
 from everlight_jax.errors import EverLightError
 from everlight_jax.io import hdr
 from everlight_jax.io.colors import as_color, linearize, profile_transform, to_srgb
-from everlight_jax.io.files import require_file, require_size
+from everlight_jax.io.exif import Exif
+from everlight_jax.io.files import require_size
+from everlight_jax.io.sources import Source
 
 try:
     import pillow_heif
@@ -39,7 +41,7 @@ class Pixels(NamedTuple):
 
     # [H, W, 3 or 4]. Integers are sRGB with straight alpha; floats are linear and premultiplied.
     values: np.ndarray
-    exif: dict[int, Any] = {}  # The camera's own tags; never those of GPS.
+    exif: Exif = Exif()
     repaired: int = 0
 
     @property
@@ -54,8 +56,9 @@ class Pixels(NamedTuple):
         return linearize(self.values)
 
 
-def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
+def decode(source: Any, max_pixels: int, enough: int | None = None) -> Pixels:
     """Goes by the file's content. A JPEG may come reduced, to a long side of `enough` or more."""
+    path = Source.of(source)
     with _opened(path, max_pixels) as (image, start):
         if image is None:
             rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
@@ -65,31 +68,29 @@ def decode(path: Path, max_pixels: int, enough: int | None = None) -> Pixels:
 
 def check_header(path: Path, max_pixels: int) -> None:
     """Refuses all that `decode` would refuse before it reads a pixel."""
-    with _opened(path, max_pixels) as (image, _):
+    with _opened(Source.of(path), max_pixels) as (image, _):
         if image is None:
             with hdr.open_image(path, max_pixels):
                 pass
 
 
 @contextmanager
-def _opened(path: Path, max_pixels: int) -> Iterator[tuple[Image.Image | None, bytes]]:
+def _opened(path: Source, max_pixels: int) -> Iterator[tuple[Image.Image | None, bytes]]:
     """The image, or None if it is linear, and the file's first bytes. Explains decoders' errors."""
-    require_file(path)
-    if path.suffix.lower() in RAW_SUFFIXES:
+    if path.suffix in RAW_SUFFIXES:
         raise _raw_error(path)
-    with path.open("rb") as handle:
-        start = handle.read(32)
+    start = path.start(32)
     try:
         if start.startswith(LINEAR_SIGNATURES) or _is_float_tiff(path, start, max_pixels):
             yield None, start
             return
-        with _own_size_limit(), Image.open(path, formats=FORMATS) as image:
-            require_size(path, *image.size, max_pixels)
+        with _own_size_limit(), path.open() as file, Image.open(file, formats=FORMATS) as image:
+            require_size(path.name, *image.size, max_pixels)
             if image.format == "TIFF" and DNG_VERSION_TAG in image.getexif():
                 raise _raw_error(path)
             yield image, start
     except Image.UnidentifiedImageError as error:
-        if start[4:8] == b"ftyp" and path.suffix.lower() in HEIF_SUFFIXES and not pillow_heif:
+        if start[4:8] == b"ftyp" and path.suffix in HEIF_SUFFIXES and not pillow_heif:
             remedy = "HEIC needs an extra package. Run: pip install pillow-heif"
         else:
             remedy = "is not an image in a known format. Save it as JPEG, PNG, TIFF or EXR."
@@ -129,7 +130,7 @@ def _own_size_limit() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = _limits.pop()
 
 
-def _is_float_tiff(path: Path, start: bytes, max_pixels: int) -> bool:
+def _is_float_tiff(path: Source, start: bytes, max_pixels: int) -> bool:
     if not start.startswith(TIFF_SIGNATURES):
         return False
     with hdr.open_image(path, max_pixels) as image:
@@ -143,7 +144,7 @@ def _is_deep(image: Image.Image, start: bytes) -> bool:
     return image.format == "PNG" and start[24] == 16
 
 
-def _decode_deep(path: Path, image: Image.Image) -> Pixels:
+def _decode_deep(path: Source, image: Image.Image) -> Pixels:
     with hdr.open_image(path) as source:
         values = hdr.read_pixels(path, source, "uint16", 0, min(source.spec().nchannels, 4))
     profile = image.info.get("icc_profile")
@@ -157,20 +158,20 @@ def _decode_deep(path: Path, image: Image.Image) -> Pixels:
 
 def _upright(values: np.ndarray, image: Image.Image) -> Pixels:
     try:
-        exif = image.getexif()
-        orientation, tags = exif.get(ExifTags.Base.Orientation), exif.get_ifd(ExifTags.IFD.Exif)
+        exif = Exif.of(image.getexif())
     except (SyntaxError, ValueError, OSError):
-        orientation, tags = None, {}  # Damaged metadata does not spoil the picture.
+        exif = Exif()  # Damaged metadata does not spoil the picture.
+    orientation = exif.orientation
     if orientation in (5, 6, 7, 8):
         values = values.transpose(1, 0, 2)
     if orientation in (2, 3, 6, 7):
         values = values[:, ::-1]
     if orientation in (3, 4, 7, 8):
         values = values[::-1]
-    return Pixels(as_color(values), dict(tags))
+    return Pixels(as_color(values), exif)
 
 
-def _raw_error(path: Path) -> EverLightError:
+def _raw_error(path: Source) -> EverLightError:
     return EverLightError(
         f"{path}: is a camera raw file, and only its thumbnail could be read. "
         "Develop it to JPEG, TIFF or EXR first."

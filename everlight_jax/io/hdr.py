@@ -5,15 +5,16 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import OpenImageIO
 
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io.atomic import atomic_file
-from everlight_jax.io.files import require_file, require_size
-from everlight_jax.io.primaries import rec709_from
+from everlight_jax.io.files import require_size
+from everlight_jax.io.primaries import ACESCG, REC709, rec709_from
+from everlight_jax.io.sources import Source, utf8_path
 
 oiio: Any = OpenImageIO  # Its stubs leave out most of the calls used here.
 _choosing_reader = threading.Lock()
@@ -21,6 +22,7 @@ _choosing_reader = threading.Lock()
 HDR_SUFFIXES = (".exr", ".hdr")
 MAX_PIXELS = 600_000_000  # A 32K panorama has 537 million.
 HALF_MAX = 65504.0
+COLORSPACES = {"rec709": ("lin_rec709_scene", REC709), "acescg": ("lin_ap1_scene", ACESCG)}
 
 
 class LinearImage(NamedTuple):
@@ -34,30 +36,50 @@ def read_hdr(path: str | os.PathLike) -> np.ndarray:
     return read_linear(Path(path)).rgb
 
 
-def write_hdr(path: str | os.PathLike, array: Any, compress: bool = True) -> None:
-    """Writes `[H, W, 3]` atomically, as float32 EXR (alpha allowed) or Radiance, by suffix."""
-    path = Path(path)
-    # The binding scrambles an array that is not contiguous, without a word.
-    pixels = np.ascontiguousarray(array, dtype=np.float32)
-    if path.suffix.lower() not in HDR_SUFFIXES:
+def write_hdr(
+    path: str | os.PathLike,
+    array: Any,
+    codec: Literal["zip", "piz", "none"] = "zip",
+    colorspace: str = "rec709",
+) -> None:
+    """Writes linear Rec.709 `[H, W, 3]` atomically, as EXR (alpha allowed) or Radiance, by suffix.
+
+    An EXR is converted to `colorspace`, one of `COLORSPACES`, and declares it. It has half floats
+    only if the array has, and the codecs are lossless: DWA turns a bright sun into infinity.
+    """
+    path, array = Path(path), np.asarray(array)
+    kind = path.suffix.lower()[1:]
+    if f".{kind}" not in HDR_SUFFIXES:
         raise UsageError(f"{path}: is not an HDR format. End the name in .exr or .hdr.")
-    if pixels.ndim != 3 or pixels.shape[2] not in (3, 4):
-        raise UsageError(f"{path}: an image has the shape [H, W, 3], not {list(pixels.shape)}.")
+    if array.ndim != 3 or array.shape[2] not in (3, 4):
+        raise UsageError(f"{path}: an image has the shape [H, W, 3], not {list(array.shape)}.")
+    if colorspace not in (COLORSPACES if kind == "exr" else ["rec709"]):
+        raise UsageError(f"{path}: cannot hold '{colorspace}'. Use rec709, or acescg in an EXR.")
+    interop_id, primaries = COLORSPACES[colorspace]
+    is_half = array.dtype == np.float16
+    if primaries != REC709:
+        array = np.dstack(
+            [array[..., :3] @ np.linalg.inv(rec709_from(primaries)).T, array[..., 3:]]
+        )
+    # The binding scrambles an array that is not contiguous, without a word.
+    pixels = np.ascontiguousarray(array, np.float16 if is_half else np.float32)
     height, width, channels = pixels.shape
-    # Half floats and the DWA codecs both turn a sun above 65,504 into infinity.
-    spec = oiio.ImageSpec(width, height, channels, "float")
-    spec.attribute("compression", "zip:1" if compress else "none")
+    spec = oiio.ImageSpec(width, height, channels, "half" if is_half else "float")
+    spec.attribute("compression", "zip:1" if codec == "zip" else codec)
+    # Newer programs read the name, and older ones the primaries.
+    spec.attribute("colorInteropID", interop_id)
+    spec.attribute("chromaticities", "float[8]", primaries)
     # The writer would stamp the present time, and equal maps should be equal files.
     spec.attribute("DateTime", "1970:01:01 00:00:00")
-    with atomic_file(path) as draft:
-        output = oiio.ImageOutput.create(path.suffix.lower()[1:])
-        written = output.open(str(draft), spec) and output.write_image(pixels)
+    with atomic_file(path) as draft, utf8_path(draft) as name:
+        output = oiio.ImageOutput.create(kind)
+        written = output.open(name, spec) and output.write_image(pixels)
         # A full disk that is met on closing goes unreported, so the end is read back.
         if not (output.close() and written and is_whole(draft)):
             raise OSError(_first_line(output.geterror()).rpartition('". ')[2] or "cut short")
 
 
-def read_linear(path: Path, max_pixels: int = MAX_PIXELS) -> LinearImage:
+def read_linear(path: Path | Source, max_pixels: int = MAX_PIXELS) -> LinearImage:
     """The display window of an image that holds linear values."""
     with open_image(path, max_pixels) as image:
         spec = image.spec()
@@ -79,17 +101,22 @@ def read_linear(path: Path, max_pixels: int = MAX_PIXELS) -> LinearImage:
 
 
 @contextmanager
-def open_image(path: Path, max_pixels: int = MAX_PIXELS) -> Iterator[Any]:
+def open_image(path: Path | Source, max_pixels: int = MAX_PIXELS) -> Iterator[Any]:
     """An `ImageInput` whose size is within the limit. Alpha is left as the file has it."""
-    require_file(path)
+    with Source.of(path).on_disk() as name, _open_named(str(path), name, max_pixels) as image:
+        yield image
+
+
+@contextmanager
+def _open_named(path: str, name: str, max_pixels: int) -> Iterator[Any]:
     options = oiio.ImageSpec()
     options.attribute("oiio:UnassociatedAlpha", 1)
     with _choosing_reader:
-        image, reason = oiio.ImageInput.open(str(path), options), oiio.geterror()
+        image, reason = oiio.ImageInput.open(name, options), oiio.geterror()
         # Only the older EXR reader takes luminance-chroma, but it prints its errors itself.
         if "Subsampled" in reason:
             oiio.attribute("openexr:core", 0)
-            image, reason = oiio.ImageInput.open(str(path), options), oiio.geterror()
+            image, reason = oiio.ImageInput.open(name, options), oiio.geterror()
             oiio.attribute("openexr:core", 1)
     if image is None:
         if "exceeds" in reason or "header claims" in reason:
@@ -107,7 +134,7 @@ def open_image(path: Path, max_pixels: int = MAX_PIXELS) -> Iterator[Any]:
         image.close()
 
 
-def read_pixels(path: Path, image: Any, dtype: str, first: int, end: int) -> np.ndarray:
+def read_pixels(path: Path | Source, image: Any, dtype: str, first: int, end: int) -> np.ndarray:
     """`[H, W, C]` for the channels from `first` up to `end`."""
     pixels = None if image.spec().deep else image.read_image(0, 0, first, end, dtype)
     if pixels is None:
@@ -140,7 +167,7 @@ def repair(rgb: np.ndarray) -> int:
     return count
 
 
-def _choose_channels(path: Path, names: list[str]) -> tuple[list[int], list[int]]:
+def _choose_channels(path: Path | Source, names: list[str]) -> tuple[list[int], list[int]]:
     """The indices of red, green and blue, and of alpha if there is one.
 
     A render with several layers gives its unnamed layer, or else Blender's combined pass.
@@ -175,7 +202,8 @@ def _display_window(pixels: np.ndarray, spec: Any) -> np.ndarray:
 
 def is_whole(path: Path) -> bool:
     """Whether the last row can be read."""
-    image = oiio.ImageInput.open(str(path))
+    with utf8_path(path) as name:
+        image = oiio.ImageInput.open(name)
     if image is None:
         oiio.geterror()
         return False

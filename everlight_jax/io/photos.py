@@ -2,19 +2,18 @@
 
 import dataclasses
 import functools
-import math
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.io import decoding, hdr
 from everlight_jax.io.colors import as_color, linearize, quantize
 from everlight_jax.io.decoding import Pixels
 from everlight_jax.io.resampling import area_resize
+from everlight_jax.io.sources import Source, is_encoded
 
 PHOTO_SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".gif"),
@@ -27,7 +26,6 @@ MAX_SIDE = 2048
 MAX_RADIANCE, MAX_MEAN_RADIANCE = 1e10, 1e6
 # JPEG decodes at ½, ¼ or ⅛ almost for free, which is worth a copy somewhat under MAX_SIDE.
 ENOUGH_SIDE = 1600
-FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 COPY_NAMES = ("photo_copy.jpg", "photo_copy.png", "photo_copy.exr")
 
 
@@ -38,6 +36,7 @@ class Photo:
     values: np.ndarray  # As in `Pixels`: sRGB integers, or linear floats.
     aspect: float  # The width over the height, before any shrinking rounded them.
     fov_deg: float | None = None  # Across the width, if the file's EXIF gives a sound one.
+    sun_elevation_deg: float | None = None  # By its time and place; negative at night.
 
     @classmethod
     def from_linear(cls, array: Any) -> "Photo":
@@ -45,6 +44,11 @@ class Photo:
         values = _as_image(array).astype(np.float32)
         hdr.repair(values)
         return _photo(Pixels(as_color(values)), "the array")
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is a plate or an HDR photo, whose highlights are not clipped at one."""
+        return self.values.dtype.kind == "f"
 
     @functools.cached_property
     def rgba(self) -> np.ndarray:
@@ -72,7 +76,7 @@ class Photo:
     def write_copy(self, folder: Path) -> Path:
         """Writes the pixels and nothing else under one of `COPY_NAMES`."""
         jpeg, png, exr = (folder / name for name in COPY_NAMES)
-        if self.values.dtype.kind == "f":
+        if self.is_linear:
             hdr.write_hdr(exr, self.values)
             return exr
         # For a large photo, PNG would take longer than the networks do.
@@ -83,15 +87,28 @@ class Photo:
         return png
 
 
-def read_photo(source: str | os.PathLike | Image.Image | Photo | Any) -> Photo:
-    """Reads a file, a Pillow image, or an sRGB array of uint8, uint16 or floats from 0 to 1."""
+def read_photo(source: Any) -> Photo:
+    """Reads a path, a file's bytes, an open binary file, a Pillow image, or an sRGB array of
+    uint8, uint16 or floats from 0 to 1."""
     if isinstance(source, Photo):
         return source
-    if isinstance(source, str | os.PathLike):
-        return _photo(decoding.decode(Path(source), MAX_PIXELS, ENOUGH_SIDE), str(Path(source)))
+    if is_encoded(source):
+        source = Source.of(source)
+        return _photo(decoding.decode(source, MAX_PIXELS, ENOUGH_SIDE), source.name)
     if isinstance(source, Image.Image) and source.mode != "F":
         return _photo(decoding.from_pillow(source), "the image")
     return _photo(Pixels(as_color(_srgb_integers(_as_image(source)))), "the array")
+
+
+def read_copy(path: Path) -> Photo:
+    """What `Photo.write_copy` wrote, exactly as it is."""
+    values = decoding.decode(path, MAX_PIXELS).values
+    return Photo(values, values.shape[1] / values.shape[0])
+
+
+def read_full_size(path: Path) -> Photo:
+    """The picture that `read_photo` finds in the file, with every pixel."""
+    return read_copy(path)
 
 
 def check_photo(path: Path) -> None:
@@ -114,25 +131,8 @@ def _photo(pixels: Pixels, name: str) -> Photo:
         shape = (max(1, round(side * scale)) for side in (rows, columns))
         linear = area_resize(values, *shape)[..., : values.shape[2]]
         values = linear if pixels.is_hdr else quantize(linear, values.dtype)
-    return Photo(values, columns / rows, _exif_fov(pixels))
-
-
-def _exif_fov(pixels: Pixels) -> float | None:
-    """The 35 mm equivalent is defined on the diagonal, and already includes digital zoom."""
-    tags, (rows, columns) = ExifTags.Base, pixels.shape
-    focal_mm = pixels.exif.get(tags.FocalLengthIn35mmFilm)
-    # Beyond these, the tag is junk or the lens is a fisheye.
-    if not isinstance(focal_mm, int | float) or not 9 <= focal_mm <= 1200:
-        return None
-    elongation = max(rows, columns) / min(rows, columns)
-    recorded = [pixels.exif.get(tag) for tag in (tags.ExifImageWidth, tags.ExifImageHeight)]
-    sides = [side for side in recorded if isinstance(side, int) and side > 0]
-    # A crop keeps the tags of the whole frame, and a stitched sweep those of a single frame.
-    cropped = len(sides) == 2 and abs(max(sides) / min(sides) / elongation - 1) > 0.02
-    if cropped or elongation > 2.4:
-        return None
-    focal_pixels = focal_mm * math.hypot(rows, columns) / FULL_FRAME_DIAGONAL_MM
-    return math.degrees(2 * math.atan(columns / 2 / focal_pixels))
+    exif = pixels.exif
+    return Photo(values, columns / rows, exif.fov_deg(rows, columns), exif.sun_elevation_deg)
 
 
 def _as_image(source: Any) -> np.ndarray:

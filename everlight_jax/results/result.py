@@ -157,8 +157,8 @@ class Result:
         record = storage.Record(origin, self.weights_hash, asked, self.width, drawn)
         with storage.new_result(folder, record) as draft:
             # Computed floats have no spare bits: ZIP would take 80 ms to save 4% of the bytes.
-            write_hdr(draft / storage.ENVMAP, self.envmap, compress=False)
-            write_hdr(draft / storage.RESIDUAL, self.residual, compress=False)
+            write_hdr(draft / storage.ENVMAP, self.envmap, codec="none")
+            write_hdr(draft / storage.RESIDUAL, self.residual, codec="none")
             write_lights(draft / storage.LIGHTS, *document, **extra)
             ranked.preview().save(
                 draft / storage.PREVIEW, compress_level=1, compress_type=zlib.Z_RLE

@@ -3,6 +3,7 @@ import signal
 import struct
 
 import numpy as np
+import OpenImageIO as oiio
 import pytest
 
 from everlight_jax.errors import EverLightError, UsageError
@@ -22,6 +23,20 @@ def test_exr_round_trip_is_exact_for_any_strides_and_a_sun_past_half_range(tmp_p
     image[3, 4] = 2e5
     write_hdr(tmp_path / "é a.EXR", image[view])
     np.testing.assert_array_equal(read_hdr(tmp_path / "é a.EXR"), image[view])
+
+
+@pytest.mark.parametrize(
+    "colorspace, name, matrix",
+    [("rec709", "lin_rec709_scene", np.eye(3)), ("acescg", "lin_ap1_scene", AP1_FROM_709)],
+)
+@pytest.mark.parametrize("dtype, stored", [(np.float32, "float"), (np.float16, "half")])
+def test_an_exr_declares_its_colour_space(tmp_path, colorspace, name, matrix, dtype, stored):
+    write_hdr(path := tmp_path / "a.exr", RGB.astype(dtype), "piz", colorspace)
+    image = oiio.ImageBuf(str(path))
+    assert image.spec().getattribute("colorInteropID") == name
+    assert str(image.spec().format) == stored
+    np.testing.assert_allclose(image.get_pixels(), RGB @ np.transpose(matrix), atol=4e-3)
+    np.testing.assert_allclose(read_hdr(path), RGB, atol=6e-3)
 
 
 def test_radiance_round_trip_is_within_its_eight_bits(tmp_path):

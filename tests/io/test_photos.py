@@ -81,13 +81,31 @@ def test_colours_are_converted_through_the_profile(tmp_path, suffix, primaries, 
     assert np.abs(np.asarray(linear_from_srgb(encoded)) - LINEAR).mean() > 0.008
 
 
+@pytest.mark.parametrize(
+    "name, dtype", [("a.jpg", "uint8"), ("a.png", "uint16"), ("a.exr", "half")]
+)
+def test_bytes_and_open_files_equal_the_path(tmp_path, name, dtype):
+    path = write_image(tmp_path / name, PICTURE / 255, dtype)
+    expected = read_photo(path)
+    assert expected.is_linear == (dtype == "half")
+    with path.open("rb") as file:
+        for source in (path.read_bytes(), bytearray(path.read_bytes()), file):
+            np.testing.assert_array_equal(read_photo(source).values, expected.values)
+        with pytest.raises(EverLightError, match=f"{name}: is empty.*seek"):
+            read_photo(file)
+    with pytest.raises(EverLightError, match="^the data: .*damaged"):
+        read_photo(path.read_bytes()[:-300])
+    with path.open() as file, pytest.raises(UsageError, match="'rb'"):
+        read_photo(file)
+
+
 def test_a_heic_that_names_its_colours_by_code_is_converted_or_refused(tmp_path):
     encoded = np.rint(srgb_from_linear(LINEAR @ np.transpose(P3_FROM_709)) * 255).astype(np.uint8)
     codes = {"color_primaries": 12, "matrix_coefficients": 6, "full_range_flag": 1}
     options = {"quality": -1, "chroma": 444, "save_nclx_profile": True, **codes}
     photo = saved(tmp_path / "a.heic", np.asarray(encoded), transfer_characteristics=13, **options)
     assert_close(photo, LINEAR, 0.003)
-    with pytest.raises(EverLightError, match="a.heic: is HDR in the PQ"):
+    with pytest.raises(EverLightError, match="is HDR in the PQ"):
         saved(tmp_path / "a.heic", transfer_characteristics=16, **options)
 
 
