@@ -13,32 +13,49 @@ from everlight_jax.errors import EverLightError, UsageError
 if TYPE_CHECKING:
     from everlight_jax.api import Model, load
     from everlight_jax.geometry.camera import Camera
+    from everlight_jax.geometry.ground import Placement
     from everlight_jax.io.photos import Photo
     from everlight_jax.lights.edits import Light
-    from everlight_jax.lights.gaussians import Lights
+    from everlight_jax.lights.fit import Fit, FitSettings, fit_lights, fit_panorama
+    from everlight_jax.lights.gaussians import Lights, render_lights
+    from everlight_jax.results.lighting import Lighting
     from everlight_jax.results.result import Result
 
 __all__ = [
     "Camera",
     "EverLightError",
+    "Fit",
+    "FitSettings",
     "Light",
+    "Lighting",
     "Lights",
     "Model",
     "Photo",
+    "Placement",
     "Result",
     "UsageError",
+    "fit_lights",
+    "fit_panorama",
     "load",
+    "render_lights",
 ]
 
 # Imported on first use, so that `everlight --help` does not wait for JAX.
 _HOMES = {
     "Camera": "geometry.camera",
+    "Fit": "lights.fit",
+    "FitSettings": "lights.fit",
+    "Lighting": "results.lighting",
     "Light": "lights.edits",
     "Lights": "lights.gaussians",
     "Model": "api",
     "Photo": "io.photos",
+    "Placement": "geometry.ground",
     "Result": "results.result",
+    "fit_lights": "lights.fit",
+    "fit_panorama": "lights.fit",
     "load": "api",
+    "render_lights": "lights.gaussians",
 }
 
 

@@ -1,28 +1,25 @@
 """`load` and `Model`: photos in, results out."""
 
 import dataclasses
-import itertools
-import json
+import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from everlight_jax import streams
 from everlight_jax.cache import use_compilation_cache
 from everlight_jax.errors import UsageError
-from everlight_jax.inference.pipeline import Maps
-from everlight_jax.io.hdr import read_hdr
-from everlight_jax.io.lights_json import parse_lights, read_lights
+from everlight_jax.io.photos import read_photo
 from everlight_jax.io.weights import load_weights
-from everlight_jax.results import storage
-from everlight_jax.results.result import Result, lit
-from everlight_jax.results.state import Basis, read_basis
+from everlight_jax.results.lighting import Lighting
+from everlight_jax.results.result import Result, off_device
+from everlight_jax.runtime.devices import choose_batching, find_devices
 from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
-from everlight_jax.runtime.programs import Programs, choose_batch_size, find_devices
-from everlight_jax.runtime.subject import Subject
-from everlight_jax.runtime.threads import read_ahead
+from everlight_jax.runtime.programs import LoadedWeights, Programs
+from everlight_jax.runtime.requests import Request
 
 EachAngle = float | Sequence[float | None] | None
 
@@ -30,21 +27,21 @@ EachAngle = float | Sequence[float | None] | None
 def load(weights: str | os.PathLike | None = None, device: str | None = None) -> "Model":
     """The shipped model, or the one in a weights file, on 'cpu', 'gpu', 'tpu' or the best found."""
     use_compilation_cache()
-    devices = find_devices(device)
-    return Model(Programs(load_weights(weights), devices))
+    devices, loaded = find_devices(device), LoadedWeights(load_weights(weights))
+    return Model([Programs(loaded, each) for each in devices])
 
 
-@dataclasses.dataclass(frozen=True, repr=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    programs: Programs
+    programs: Sequence[Programs]  # For each device.
 
     @property
     def weights_hash(self) -> str:
-        return self.programs.weights_hash
+        return self.programs[0].weights.sha256
 
     @property
     def devices(self) -> Sequence[Any]:
-        return self.programs.devices
+        return [each.device for each in self.programs]
 
     def estimate(
         self,
@@ -54,13 +51,28 @@ class Model:
         roll_deg: float | None = None,
         seed: int = 0,
         width: int = DEFAULT_WIDTH,
+        *,
+        sun: str = "auto",
     ) -> Result:
-        """`photo` is a path, a Pillow image, a `Photo` or an sRGB array.
+        """`photo` is a path, a file's bytes, an open file, a Pillow image, a `Photo` or an array.
 
         An angle that is not given comes from the photo's EXIF, or else from the model.
         """
-        options = Options(fov_deg, pitch_deg, roll_deg, seed, width)
-        return self.run([(Subject.read(photo), options)], 1)[0]
+        request = Request.read(photo, Options(fov_deg, pitch_deg, roll_deg, seed, width, sun))
+        return streams.estimate_batch(self.programs[0], [request])[0]
+
+    def estimate_lights(
+        self,
+        photo: Any,
+        fov_deg: float | None = None,
+        pitch_deg: float | None = None,
+        roll_deg: float | None = None,
+        *,
+        sun: str = "auto",
+    ) -> Lighting:
+        """The lights, camera and harmonics of `estimate`, without the generator or a map."""
+        request = Request.read(photo, Options(fov_deg, pitch_deg, roll_deg, sun=sun))
+        return streams.estimate_batch(self.programs[0], [request], lights_only=True)[0]
 
     def estimate_batch(
         self,
@@ -71,60 +83,85 @@ class Model:
         seed: int | Sequence[int] = 0,
         width: int = DEFAULT_WIDTH,
         batch_size: int | None = None,
+        *,
+        sun: str | Sequence[str] = "auto",
     ) -> list[Result]:
         """`estimate` for photos of any sizes, on all the devices, with `batch_size` on each.
 
-        An angle or the seed is one value for all the photos, or one for each.
+        An angle, the seed or the sun is one value for all the photos, or one for each.
         """
-        if isinstance(photos, str | os.PathLike) or getattr(photos, "ndim", 4) < 4:
-            raise UsageError("estimate_batch takes a list of photos. For one, call estimate.")
-        photos = list(photos)
+        _require_many(photos, "estimate_batch")
+        photos = list(map(_detached, photos))
         given = {"fov_deg": fov_deg, "pitch_deg": pitch_deg, "roll_deg": roll_deg, "seed": seed}
+        given |= {"width": width, "sun": sun}
         columns = [_for_each(name, value, len(photos)) for name, value in given.items()]
-        options = [Options(*row, width=width) for row in zip(*columns, strict=True)]
-        size = choose_batch_size(self.devices, options, batch_size)
-        subjects = (reading.result() for _, reading in read_ahead(Subject.read, photos, size))
-        groups = _grouped(zip(subjects, options, strict=True), size)
-        return [result for group in groups for result in self.run(group, size)]
-
-    def run(self, group: Sequence[tuple[Subject, Options]], size: int) -> list[Result]:
-        """One step for up to `size` photos that have been read."""
-        programs, results = self.programs, []
-        outputs = programs.estimate(group, size)
-        for (subject, options), (prediction, view, maps) in zip(group, outputs, strict=True):
-            sources = subject.camera_source(options, programs.networks.predictor.estimates_camera)
-            subject = subject._replace(detail=None)
-            basis = Basis(subject, prediction, view, sources, self.weights_hash)
-            lights = lit(prediction.lights)
-            maps = Result(programs, basis, lights, options, False, maps).maps()
-            # A result that is kept holds none of the device's memory.
-            basis = dataclasses.replace(basis, view=np.asarray(view))
-            results.append(Result(programs, basis, lights, options, False, maps))
+        options = [Options(*row) for row in zip(*columns, strict=True)]
+        batching = choose_batching(self.devices, len(photos), width, batch_size)
+        items, results = zip(photos, options, strict=True), []
+        for _, outcome in streams.estimate_stream(self.programs, items, _read, batching):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.append(off_device(outcome))
         return results
+
+    def stream(
+        self,
+        photos: Iterable[Any],
+        lights_only: bool = False,
+        *,
+        fov_deg: float | None = None,
+        pitch_deg: float | None = None,
+        roll_deg: float | None = None,
+        seed: int = 0,
+        width: int = DEFAULT_WIDTH,
+        sun: str = "auto",
+        batch_size: int | None = None,
+    ) -> Iterator[Any]:
+        """A `Result`, or with `lights_only` a `Lighting`, for each photo, lazily and in order.
+
+        A photo that cannot be read yields its `EverLightError` instead, and the others go on.
+        """
+        _require_many(photos, "stream")
+        options = Options(fov_deg, pitch_deg, roll_deg, seed, width, sun)
+        count = len(photos) if isinstance(photos, Sized) else None
+        batching = choose_batching(self.devices, count, width, batch_size)
+        items = ((_detached(photo), options) for photo in photos)
+        outcomes = streams.estimate_stream(self.programs, items, _read, batching, lights_only)
+        return (
+            streams.as_photo_error(f"photo {number}", each) if isinstance(each, Exception) else each
+            for number, (_, each) in enumerate(outcomes)
+        )
 
     def open(self, folder: str | os.PathLike) -> Result:
         """A saved result, with whatever has since been typed into its lights.json applied."""
-        folder = Path(folder)
-        record = storage.read_record(folder)
-        hashes = storage.fingerprints(folder, record)
-        basis, typed = read_basis(folder, record, hashes), read_lights(folder / storage.LIGHTS)
-        maps: Any = [read_hdr(folder / name) for name in (storage.ENVMAP, storage.RESIDUAL)]
-        try:
-            drawn = parse_lights(json.dumps(record.drawn).encode())
-            chosen: Any = (record.options or {}) | {"seed": drawn.seed, "width": record.width}
-            options = Options(**chosen)
-        except (UsageError, TypeError) as error:
-            raise storage.damaged(folder / storage.RECORD) from error
-        edited = record.options is None or hashes != record.files
-        result = Result(self.programs, basis, drawn.lights, options, edited, Maps(*maps))
-        if typed.camera:
-            result = result.with_camera(*map(float, typed.camera[:3]))
-        return result.with_lights(typed.lights).with_seed(
-            options.seed if typed.seed is None else typed.seed
-        )
+        return Result.open(self.programs[0], Path(folder))
 
     def __repr__(self) -> str:
         return f"Model(weights {self.weights_hash[:12]}, on {list(self.devices)})"
+
+
+def _require_many(photos: Any, method: str) -> None:
+    is_one = isinstance(photos, str | bytes | os.PathLike | io.IOBase)
+    if is_one or not isinstance(photos, Iterable) or getattr(photos, "ndim", 4) in (2, 3):
+        raise UsageError(f"{method} takes many photos, such as a list. For one, call estimate.")
+
+
+def _detached(photo: Any) -> Any:
+    """Taken at once, since the source may close a file or refill an array before its next photo."""
+    try:
+        if isinstance(photo, str | bytes | os.PathLike):
+            return photo
+        if isinstance(photo, bytearray | memoryview):
+            return bytes(photo)
+        return photo.read() if hasattr(photo, "read") else read_photo(photo)
+    except Exception as error:
+        return error
+
+
+def _read(item: tuple[Any, Options]) -> Request:
+    if isinstance(item[0], Exception):
+        raise item[0]
+    return Request.read(*item)
 
 
 def _for_each(name: str, value: Any, count: int) -> list[Any]:
@@ -132,8 +169,3 @@ def _for_each(name: str, value: Any, count: int) -> list[Any]:
     if len(values) != count:
         raise UsageError(f"{name} has {len(values)} values; give one, or all {count}")
     return values
-
-
-def _grouped(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
-    while group := list(itertools.islice(items, size)):
-        yield group

@@ -1,21 +1,21 @@
-"""Many photos to many result folders, with reading, computing and writing side by side."""
+"""The jobs of `everlight estimate`: to result folders, or to the lines of one file."""
 
 import dataclasses
 import shutil
-from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.jobs import Job
+from everlight_jax.results.lines import LightsLines
 from everlight_jax.results.storage import Origin, is_finished
+from everlight_jax.runtime.devices import choose_batching
 from everlight_jax.runtime.options import DEFAULT_WIDTH
-from everlight_jax.runtime.programs import choose_batch_size
-from everlight_jax.runtime.subject import Subject
-from everlight_jax.runtime.threads import read_ahead, thread_pool, usable_cores
+from everlight_jax.runtime.requests import Request
+from everlight_jax.runtime.threads import in_order, usable_cores
+from everlight_jax.streams import as_photo_error, estimate_stream
 
 # After a failed write, less than this means that every further one would fail too.
 NEARLY_FULL_BYTES = 32 << 20
@@ -34,46 +34,74 @@ def run_jobs(
     overwrite: bool = False,
     batch_size: int | None = None,
 ) -> Iterator[Outcome]:
-    """Yields one outcome for each job, as they end. Every queue is bounded, so memory is flat."""
-    size = choose_batch_size(model.devices, [job.options for job in jobs], batch_size)
-    writing: deque[tuple[Job, Future]] = deque()
-    group: list[tuple[Job, Subject]] = []
+    """Writes a result folder for each job, and yields its outcome."""
+    width = jobs[0].options.width
+    batching = choose_batching(model.devices, len(jobs), width, batch_size)
 
-    def read(job: Job) -> Subject | None:
+    def read(job: Job) -> Request | None:
         origin, options = Origin.of_file(job.path), dataclasses.asdict(job.options)
         if not overwrite and is_finished(out / job.name, origin, options, model.weights_hash):
             return None
-        return Subject.read(job.path, origin)
+        return Request.read(job.path, job.options, origin)
 
-    with thread_pool() as writers:
-        for number, (job, reading) in enumerate(read_ahead(read, jobs, size), start=1):
-            if error := reading.exception():
-                yield _failure(job, error)
-            elif subject := reading.result():
-                group.append((job, subject))
-            else:
+    def write(estimated: tuple[Job, Any]) -> None:
+        job, result = estimated
+        if isinstance(result, BaseException):
+            raise result
+        if result:
+            result.save(out / job.name, overwrite)
+
+    # The queue holds about as many bytes at any width.
+    backlog = (
+        max(batching.size * batching.devices, usable_cores()) // max(1, width // DEFAULT_WIDTH) ** 2
+    )
+    estimates = estimate_stream(model.programs, jobs, read, batching)
+    for (job, result), writing in in_order(write, estimates, backlog, usable_cores()):
+        error = writing.exception()
+        yield _failure(job, error) if error else Outcome(job, "written" if result else "skipped")
+        if error and error is not result and _is_full(out):
+            raise EverLightError(f"{out}: the disk is full. Free some, and run this again.")
+
+
+def run_lights_jobs(
+    model: Model,
+    jobs: Sequence[Job],
+    out: Path,
+    overwrite: bool = False,
+    batch_size: int | None = None,
+) -> Iterator[Outcome]:
+    """Writes a line of lights.jsonl for each job, and yields its outcome."""
+    batching = choose_batching(model.devices, len(jobs), DEFAULT_WIDTH, batch_size)
+    origins: dict[str, Origin] = {}
+    with LightsLines(out, model.weights_hash, overwrite) as lines:
+
+        def read(job: Job) -> Request | None:
+            origin = Origin.of_file(job.path)
+            if lines.is_finished(job.name, origin, job.options):
+                return None
+            origins[job.name] = origin
+            return Request.read(job.path, job.options, origin)
+
+        for job, lighting in estimate_stream(model.programs, jobs, read, batching, True):
+            origin = origins.pop(job.name, None)
+            if isinstance(lighting, BaseException):
+                yield _failure(job, lighting)
+            elif origin is None:
                 yield Outcome(job, "skipped")
-            last = number == len(jobs)
-            if len(group) == size or (group and last):
-                results = model.run([(subject, job.options) for job, subject in group], size)
-                for (job, _), result in zip(group, results, strict=True):
-                    writing.append((job, writers.submit(result.save, out / job.name, overwrite)))
-                group.clear()
-            # The queue holds about as many bytes at any width.
-            bulk = max(1, job.options.width // DEFAULT_WIDTH) ** 2
-            backlog = 0 if last else max(size, usable_cores()) // bulk
-            while writing and (len(writing) > backlog or writing[0][1].done()):
-                job, saving = writing.popleft()
-                error = saving.exception()
-                yield _failure(job, error) if error else Outcome(job, "written")
-                if error and out.is_dir() and shutil.disk_usage(out).free < NEARLY_FULL_BYTES:
-                    raise EverLightError(f"{out}: the disk is full. Free some, and run this again.")
+            else:
+                try:
+                    lines.add(job.name, origin, job.options, lighting)
+                except UsageError as error:
+                    yield _failure(job, error)
+                else:
+                    yield Outcome(job, "written")
 
 
 def _failure(job: Job, error: BaseException) -> Outcome:
-    """Whatever a decoder raises for one odd file, the other files should finish."""
-    if not isinstance(error, EverLightError):
-        error = EverLightError(f"{job.path}: {error!r}. Try a copy saved as JPEG or PNG.")
-    elif isinstance(error, UsageError):
+    if isinstance(error, UsageError):
         error = EverLightError(f"{job.path}: its estimate is out of range: {error}")
-    return Outcome(job, "failed", error)
+    return Outcome(job, "failed", as_photo_error(job.path, error))
+
+
+def _is_full(out: Path) -> bool:
+    return out.is_dir() and shutil.disk_usage(out).free < NEARLY_FULL_BYTES

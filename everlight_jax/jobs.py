@@ -6,8 +6,8 @@ import os
 import re
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from everlight_jax.errors import EverLightError, UsageError
@@ -168,9 +168,15 @@ def _told_apart(group: list[Job]) -> Iterator[Job]:
     if len(set(folders)) == 1:
         yield from group
         return
-    root = os.path.commonpath(folders)
-    for job, folder in zip(group, folders, strict=True):
-        yield job._replace(name=(folder.relative_to(root) / Path(job.name).name).as_posix())
+    for job, way in zip(group, differing_parts(folders), strict=True):
+        yield job._replace(name="/".join([*way, Path(job.name).name]))
+
+
+def differing_parts(folders: Sequence[PurePath]) -> list[list[str]]:
+    """Each path from where they part. A Windows drive counts as a folder, so D:\\ is 'D'."""
+    ways = [[re.sub(r"\W+", "_", each.drive).strip("_"), *each.parts[1:]] for each in folders]
+    shared = len(os.path.commonprefix([list(map(os.path.normcase, way)) for way in ways]))
+    return [way[shared:] for way in ways]
 
 
 def _absolute(path: Path) -> Path:

@@ -1,8 +1,8 @@
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
-from everlight_jax.jobs import plan_jobs
+from everlight_jax.jobs import differing_parts, plan_jobs
 from everlight_jax.runtime.options import Options
 
 
@@ -134,3 +134,12 @@ def test_an_ambiguous_table_is_refused(tmp_path, text, message):
 def test_a_misspelt_column_is_not_ignored_silently(tmp_path):
     with pytest.warns(UserWarning, match="'ptich'"):
         from_table(tmp_path, "file,ptich\na.jpg,5\n")
+
+
+def test_one_name_on_two_windows_drives_is_told_apart_by_the_drive():
+    folders = [PureWindowsPath(each) for each in ("D:/DCIM/100", "E:/DCIM/100", "//nas/card/DCIM")]
+    assert differing_parts(folders) == [
+        ["D", "DCIM", "100"],
+        ["E", "DCIM", "100"],
+        ["nas_card", "DCIM"],
+    ]

@@ -13,7 +13,8 @@ from everlight_jax.cache import compiler_options
 from everlight_jax.inference import pipeline
 from everlight_jax.io.weights import load_weights
 from everlight_jax.runtime.options import Options as PhotoOptions
-from everlight_jax.runtime.subject import Subject
+from everlight_jax.runtime.programs import SQUARE
+from everlight_jax.runtime.requests import Request
 
 ROWS, COLUMNS = 480, 640
 
@@ -22,7 +23,8 @@ def pure(options: Options, size: int) -> Measure:
     """`pipeline.estimate`, with its inputs and outputs on the device and the camera unknown."""
     size = min(size, 2) if options.tiny else size
     networks, params = pipeline.prepare(load_weights(options.weights))
-    each = [Subject.read(photo(ROWS, COLUMNS, n)).inputs(PhotoOptions()) for n in range(size)]
+    requests = [Request.read(photo(ROWS, COLUMNS, n), PhotoOptions()) for n in range(size)]
+    each = [request.inputs(request.photo.resized(SQUARE, SQUARE)) for request in requests]
     batch = jax.tree.map(lambda *fields: np.stack(fields).astype(np.float32), *each)
     arguments = jax.device_put((params, batch, np.arange(size, dtype=np.uint32)))
     estimate = jax.jit(

@@ -4,12 +4,11 @@ Each subcommand is a function in its own module. It imports JAX and NumPy inside
 `--help` is instant, and reports a failure by raising one of the errors in `errors.py`.
 """
 
+import gc
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Annotated, NoReturn
 
 import typer
@@ -81,15 +80,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    """Runs a command and ends the process.
-
-    Python takes over half a second to unload JAX. The brief commands skip that: when they return,
-    their files are closed and their threads joined.
-    """
     status = main()
-    if sys.argv[1:2] in (["estimate"], ["edit"], ["export"], ["fit"]):
-        with suppress(OSError):  # A closed pipe is left for Python to report.
-            for stream in filter(None, (sys.stdout, sys.stderr)):
-                stream.flush()
-            os._exit(status)
+    # Or Python would spend half a second searching JAX's objects for cycles on its way out.
+    gc.freeze()
     sys.exit(status)

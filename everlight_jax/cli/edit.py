@@ -1,6 +1,8 @@
 """`everlight edit`"""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -10,7 +12,9 @@ from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
 from everlight_jax.errors import UsageError
 
 if TYPE_CHECKING:
+    from everlight_jax.geometry.camera import Camera
     from everlight_jax.lights.gaussians import Lights
+    from everlight_jax.results.result import Result
 
 ResultFolder = Annotated[
     Path, typer.Argument(metavar="RESULT", help="A folder that estimate or edit wrote.")
@@ -19,18 +23,20 @@ ResultFolder = Annotated[
 FORMS = {
     "add": ("AZ,EL[,STRENGTH[,SIGMA]]", (2, 3, 4), "-40,30,3,0.05"),
     "move": ("N:AZ,EL", (2,), "0:-40,30"),
+    "shadow": ("N:X,Y,X,Y,X,Y", (6,), "0:0.4,0.8,0.4,0.5,0.7,0.9"),
     "brighten": ("N:STOPS", (1,), "0:-1.5"),
     "scale": ("N:FACTOR", (1,), "all:0.5"),
     "tint": ("N:R,G,B|KELVIN", (1, 3), "0:3200K"),
     "resize": ("N:SIGMA", (1,), "0:0.1"),
     "remove": ("N", (0,), "2"),
 }
+AMBIENT_FLAGS, AMBIENT_TARGETS = ("brighten", "scale", "tint"), ("ambient", "scene")
 
 
 class Step(NamedTuple):
     flag: str
     text: str  # As it was typed.
-    which: str  # A light's number, 'all' or 'new'.
+    which: str  # A light's number, 'all', 'new', 'ambient' or 'scene'.
     numbers: list[float]
 
 
@@ -50,6 +56,9 @@ def edit(
     ] = False,
     add: Annotated[list[str] | None, _flag("add", "Add a white light.")] = None,
     move: Annotated[list[str] | None, _flag("move", "Put a light at these angles.")] = None,
+    shadow: Annotated[
+        list[str] | None, _flag("shadow", "Aim it by a thing's foot, tip and tip's shadow.")
+    ] = None,
     brighten: Annotated[list[str] | None, _flag("brighten", "Negative stops dim it.")] = None,
     scale: Annotated[list[str] | None, _flag("scale", "Multiply its strength.")] = None,
     tint: Annotated[list[str] | None, _flag("tint", "Set its hue, at equal strength.")] = None,
@@ -65,10 +74,12 @@ def edit(
     """Change a result's lights, and regenerate its map.
 
     N is a light's number in lights.json and preview.png, counted from 0, or 'all', or 'new' for
-    those added. Angles are in degrees, and SIGMA in radians. Flags may be repeated, and apply in
-    the order listed here. DIR may be RESULT itself.
+    those added. --brighten, --scale and --tint also take 'ambient', the residual outside the photo,
+    and 'scene', which is that and all the lights. Angles are in degrees, and SIGMA in radians. X
+    and Y are fractions of the photo's width and height, from its top left. Flags may be repeated,
+    and apply in the order listed here. DIR may be RESULT itself.
     """
-    given = zip(FORMS, (add, move, brighten, scale, tint, resize, remove), strict=True)
+    given = zip(FORMS, (add, move, shadow, brighten, scale, tint, resize, remove), strict=True)
     steps = [_parse(flag, text) for flag, texts in given for text in texts or ()]
     if keep_strength and lights is None:
         raise UsageError("--keep-strength scales the lights of a file. Give --lights too.")
@@ -83,10 +94,17 @@ def edit(
         chosen = read_lights(lights / LIGHTS if lights.is_dir() else lights).lights
         if keep_strength:
             chosen = _as_strong_as(chosen, edited.lights)
-    edited = edited.with_lights(_apply(steps, chosen).turn(turn))
+    chosen = _apply(steps, chosen, edited.camera).turn(turn)
+    for step in steps:
+        if step.which in AMBIENT_TARGETS:
+            with _named(step):
+                edited = _change_ambient(edited, step)
+    edited = edited.with_lights(chosen)
     edited = edited.with_seed(edited.seed if seed is None else seed)
     edited.with_width(edited.width if width is None else width).save(out, overwrite)
     print(_table(read_lights(out / LIGHTS).lights))
+    if edited.ambient_gain != (1, 1, 1):
+        print("Ambient gain:", ", ".join(f"{value:.3g}" for value in edited.ambient_gain))
     print(f"Wrote {out}")
 
 
@@ -94,40 +112,52 @@ def _parse(flag: str, text: str) -> Step:
     form, counts, example = FORMS[flag]
     which, _, rest = ("new", "", text) if flag == "add" else text.strip().partition(":")
     rest = rest.rstrip("kK") if flag == "tint" else rest
+    names = ("all", "new", *(AMBIENT_TARGETS if flag in AMBIENT_FLAGS else ()))
     try:
         numbers = [float(part) for part in rest.split(",")] if rest else []
-        if len(numbers) in counts and (which in ("all", "new") or int(which) >= 0):
+        if len(numbers) in counts and (which in names or int(which) >= 0):
             return Step(flag, text, which, numbers)
     except ValueError:
         pass
     raise UsageError(f"--{flag} is {text!r}; give {form}, like --{flag} {example}")
 
 
-def _apply(steps: list[Step], lights: "Lights") -> "Lights":
+@contextmanager
+def _named(step: Step) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"--{step.flag} {step.text}: {error}") from None
+
+
+def _apply(steps: list[Step], lights: "Lights", camera: "Camera") -> "Lights":
     first_new, removed = len(lights), set()
     for step in steps:
-        groups = {"all": range(len(lights)), "new": range(first_new, len(lights))}
-        try:
+        every, new = range(len(lights)), range(first_new, len(lights))
+        groups = {"all": every, "scene": every, "new": new, "ambient": ()}
+        with _named(step):
             if step.flag == "add":
                 azimuth, elevation, *rest = step.numbers
                 sizes = dict(zip(("strength", "sigma"), rest, strict=False))
                 lights = lights.add(azimuth, elevation, **sizes)  # pyright: ignore[reportArgumentType]
                 continue
-            if step.which == "new" and not groups["new"]:
+            if step.which == "new" and not new:
                 raise UsageError("no light is new; give --add too")
             for index in groups[step.which] if step.which in groups else [int(step.which)]:
                 if step.flag == "remove":
                     lights.remove(index)  # Only to refuse a wrong number: the others keep theirs.
                     removed.add(index)
                 else:
-                    lights = _change(lights, index, step)
-        except UsageError as error:
-            raise UsageError(f"--{step.flag} {step.text}: {error}") from None
+                    lights = _change(lights, index, step, camera)
     return lights.remove(*removed)
 
 
-def _change(lights: "Lights", index: int, step: Step) -> "Lights":
+def _change(lights: "Lights", index: int, step: Step, camera: "Camera") -> "Lights":
+    from everlight_jax.geometry.ground import aim_by_shadow
+
     match step.flag, step.numbers:
+        case "shadow", points:
+            return lights.move(index, *aim_by_shadow(camera, points[:2], points[2:4], points[4:]))
         case "tint", [kelvin]:
             return lights.tint(index, kelvin=kelvin)
         case "tint", color:
@@ -138,6 +168,20 @@ def _change(lights: "Lights", index: int, step: Step) -> "Lights":
             return lights.brighten(index, math.log2(factor))
         case _:
             return getattr(lights, step.flag)(index, *step.numbers)
+
+
+def _change_ambient(result: "Result", step: Step) -> "Result":
+    match step.flag, step.numbers:
+        case "tint", [kelvin]:
+            return result.with_tint(step.which, kelvin=kelvin)
+        case "tint", color:
+            return result.with_tint(step.which, color)
+        case "scale", [factor] if factor > 0:
+            return result.with_brightness(step.which, math.log2(factor))
+        case "scale", [factor]:
+            return result.with_ambient_gain(factor)
+        case _:
+            return result.with_brightness(step.which, *step.numbers)
 
 
 def _as_strong_as(lights: "Lights", model: "Lights") -> "Lights":

@@ -12,7 +12,7 @@ import typer
 
 from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
-from everlight_jax.cli.terminal import describe_devices, progress, report_error
+from everlight_jax.cli.terminal import describe_devices, notice_of_compiling, progress, report_error
 from everlight_jax.errors import UsageError
 
 SOURCES = {"given": "given", "exif": "from EXIF", "model": "estimated", "default": "assumed"}
@@ -39,6 +39,13 @@ def estimate(
         typer.Option(metavar="DEG", help="Positive dips the right edge. [default: estimated]"),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", help="Varies the texture, not the light.")] = 0,
+    sun: Annotated[
+        str, typer.Option(metavar="auto|yes|no", help="Whether the sun shines on the scene.")
+    ] = "auto",
+    lights_only: Annotated[
+        bool,
+        typer.Option("--lights-only", help="Make no maps: write only DIR/lights.jsonl."),
+    ] = False,
     width: Width = None,
     weights: Weights = None,
     device: Device = None,
@@ -66,11 +73,11 @@ def estimate(
     reuse_freed_memory()
 
     from everlight_jax.api import load
-    from everlight_jax.batches import run_jobs
+    from everlight_jax.batches import run_jobs, run_lights_jobs
     from everlight_jax.jobs import plan_jobs
     from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
 
-    options = Options(fov, pitch, roll, seed, DEFAULT_WIDTH if width is None else width)
+    options = Options(fov, pitch, roll, seed, DEFAULT_WIDTH if width is None else width, sun)
     jobs, failures = plan_jobs(inputs, options, out).shard(index, count)
     tally = Counter(failed=len(failures))
     for failure in failures:
@@ -78,13 +85,14 @@ def estimate(
     if jobs:
         model = load(weights, device)
         print(f"Devices: {describe_devices(model.devices)}", flush=True)
-        with progress("Estimating", len(jobs)) as advance:
-            for outcome in run_jobs(model, jobs, out, overwrite, batch_size):
+        run = run_lights_jobs if lights_only else run_jobs
+        with notice_of_compiling(), progress("Estimating", len(jobs)) as advance:
+            for outcome in run(model, jobs, out, overwrite, batch_size):
                 tally[outcome.status] += 1
                 if outcome.error:
                     report_error(outcome.error)
                 advance()
-    if tally["written"] and len(jobs) == 1:
+    if tally["written"] and len(jobs) == 1 and not lights_only:
         print(_describe(out / jobs[0].name))
     print(
         f"{tally['written']} written, {tally['skipped']} skipped as finished, "

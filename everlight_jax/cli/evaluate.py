@@ -68,7 +68,7 @@ def evaluate(
     from everlight_jax.evaluation.protocols import choose_protocols
     from everlight_jax.evaluation.realism import Realism
     from everlight_jax.evaluation.tables import markdown
-    from everlight_jax.runtime.programs import find_devices
+    from everlight_jax.runtime.devices import find_devices
 
     protocols = choose_protocols(protocol or (), crops)
     run.check_method_names([MODEL, *folders] if model else folders)

@@ -23,7 +23,7 @@ from everlight_jax.io.hdr import HALF_MAX
 from everlight_jax.io.lights_json import LightsFile, lights_document
 from everlight_jax.lights.edits import shortest
 from everlight_jax.lights.gaussians import Lights
-from everlight_jax.results.result import Result, lit
+from everlight_jax.results.result import Result
 from everlight_jax.runtime.options import DEFAULT_WIDTH
 
 MAX_OPEN = 16
@@ -122,7 +122,7 @@ class Workspace:
 
 
 def _estimated(result: Result) -> Lights:
-    return lit(result.basis.prediction.lights)
+    return result.estimated_lights
 
 
 @jax.jit

@@ -57,6 +57,18 @@ def harmonics(height: int) -> Float[Array, "H W 16"]:
     return jnp.stack(terms, axis=-1)
 
 
+def harmonic_coefficients(envmap: Float[Array, "H W C"]) -> Float[Array, "9 C"]:
+    """Radiance projected on the orthonormal real spherical harmonics of degrees 0 to 2.
+
+    Their order is 1, y, z, x, xy, yz, 3z² − 1, xz, x² − y², each with a positive factor.
+    """
+    x, y, z = jnp.moveaxis(directions(len(envmap)), -1, 0)
+    terms = [jnp.ones_like(x), y, z, x, x * y, y * z, 3 * z * z - 1, x * z, x * x - y * y]
+    factors = np.sqrt(np.float32([1, 3, 3, 3, 15, 15, 5 / 4, 15, 15 / 4]) / (4 * np.pi))
+    weighted = envmap * solid_angles(len(envmap))
+    return factors[:, None] * jnp.einsum("khw,hwc->kc", jnp.stack(terms), weighted, precision=EXACT)
+
+
 def solid_angles(height: int) -> Float[np.ndarray, "H 1 1"]:
     """The solid angle of one texel in each row, shaped to multiply a map."""
     edges = np.cos(np.linspace(0, np.pi, height + 1))

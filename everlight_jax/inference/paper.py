@@ -10,9 +10,9 @@ from flax.core import FrozenDict
 from jaxtyping import Array, ArrayLike, Float
 
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.geometry.resize import resize_map
+from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.warp import photo_to_panorama
-from everlight_jax.inference.promises import keep_off_photo, match_lighting
+from everlight_jax.inference.promises import keep_off_photo, lighting_gain
 from everlight_jax.inference.types import Guide, Guides, Inputs, Params, Prediction
 from everlight_jax.lights.fit import FitSettings, fit_panorama
 from everlight_jax.lights.gaussians import Lights
@@ -30,7 +30,7 @@ class PaperPredictor:
     fit: FitSettings
     spill: Mapping[str, Any]  # The numbers of `keep_off_photo`.
 
-    estimates_camera = False
+    estimates_camera = estimates_sun = False
     backbone = None
 
     @classmethod
@@ -61,7 +61,7 @@ class PaperPredictor:
 @dataclasses.dataclass(frozen=True)
 class PaperGenerator:
     network: generator.Generator
-    matching: Mapping[str, Any]  # The numbers of `match_lighting`.
+    matching: Mapping[str, Any]  # The numbers of `lighting_gain`.
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "PaperGenerator":
@@ -87,4 +87,5 @@ class PaperGenerator:
 
         texture, first = jax.vmap(generate)(jnp.asarray(seed) * jnp.array([1, 0], jnp.uint32))
         outside = jnp.maximum(1 - resize_map(view[..., 3:], len(texture)), 0)
-        return match_lighting(texture, first, outside, **self.matching)
+        gain = lighting_gain(texture * outside, first * outside, None, **self.matching)
+        return texture * jnp.exp(upsample_map(gain, len(texture)))

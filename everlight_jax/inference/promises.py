@@ -47,7 +47,7 @@ def keep_off_photo(
     sigma = jax.lax.fori_loop(0, rounds, narrow, lights.sigma)
     shapes = lobes(lights.direction, sigma, height)
     # Ever stronger dimming, of each light by its own spill. The last step always suffices.
-    pressures = jnp.append(0.0, 2.0 ** jnp.arange(11))
+    pressures = jnp.append(0.0, 2.0 ** (jnp.arange(-8, 21) / 2))
     dimming = 1 / (1 + pressures[:, None] * spilled(shapes, area))
     fluxes = dimming[..., None] * lights.flux
 
@@ -60,31 +60,31 @@ def keep_off_photo(
     return Lights.from_flux(lights.direction, sigma, fluxes[step])
 
 
-def match_lighting(
-    texture: Float[Array, "H W 3"],
+def lighting_gain(
+    current: Float[Array, "H W 3"],
     target: Float[Array, "h w 3"],
-    weight: Float[Array, "H W 1"],
+    freedom: Float[Array, "y x 1"] | None,
     exponent: float,
     rounds: int,
     limit: float,
-) -> Float[Array, "H W 3"]:
-    """`texture` under a smooth gain, so that where it has `weight` it lights as `target` does.
+) -> Float[Array, "32 64 3"]:
+    """A smooth log gain g, such that `current` · exp(`freedom` · g) lights things as `target` does.
 
-    They are compared after a cosine blur of this `exponent`. `limit` bounds the gain's logarithm.
+    They are compared after a cosine blur of this `exponent`, and g stays within ±`limit`.
     """
     matrix = cosine_blur_matrix(_MATCH_HEIGHT, _GAIN_HEIGHT, exponent)
+    current, target = (resize_map(each, _MATCH_HEIGHT) for each in (current, target))
+    share = 1.0 if freedom is None else resize_map(freedom, _MATCH_HEIGHT)
     floor = 1e-4 * flux(target).mean() / (4 * jnp.pi) + 1e-20
-    current = resize_map(texture * weight, _MATCH_HEIGHT)
 
     def blurred(envmap: Array) -> Array:
         texels = jnp.matmul(matrix, envmap.reshape(-1, 3), precision=EXACT)
         return texels.reshape(_GAIN_HEIGHT, -1, 3) + floor
 
-    wanted = blurred(resize_map(target * resize_map(weight, len(target)), _MATCH_HEIGHT))
+    wanted = blurred(target)
 
     def refine(_: int, gain: Array) -> Array:
-        reached = blurred(current * jnp.exp(upsample_map(gain, _MATCH_HEIGHT)))
+        reached = blurred(current * jnp.exp(share * upsample_map(gain, _MATCH_HEIGHT)))
         return (gain + jnp.log(wanted / reached)).clip(-limit, limit)
 
-    gain = jax.lax.fori_loop(0, rounds, refine, jnp.zeros_like(wanted))
-    return texture * jnp.exp(upsample_map(gain, len(texture)))
+    return upsample_map(jax.lax.fori_loop(0, rounds, refine, jnp.zeros_like(wanted)), _MATCH_HEIGHT)

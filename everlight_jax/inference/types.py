@@ -74,6 +74,11 @@ class PredictorStage(Protocol):
     def estimates_camera(self) -> bool: ...
 
     @property
+    def estimates_sun(self) -> bool:
+        """Whether it gives `Prediction.sun`, and heeds `Inputs.sun`."""
+        ...
+
+    @property
     def backbone(self) -> Backbone | None: ...
 
     def backbone_params(self, tensors: Mapping[str, np.ndarray]) -> Any:

@@ -15,7 +15,7 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from everlight_jax.errors import EverLightError
-from everlight_jax.io.atomic import atomic_file
+from everlight_jax.io.buckets import as_path, local_copy, whole_file
 
 VERSION = 2  # In format 1, no config had a `kind`.
 SHIPPED = Path(__file__).parents[1] / "weights" / "base.safetensors"
@@ -53,20 +53,25 @@ def save_weights(path: str | os.PathLike[str], stages: Mapping[str, StageWeights
     }
     header = {"version": VERSION, "stages": {name: stage.config for name, stage in stages.items()}}
     data = safetensors.numpy.save(tensors, {METADATA_KEY: json.dumps(header, sort_keys=True)})
-    with atomic_file(Path(path)) as temporary:
+    with whole_file(as_path(path)) as temporary:
         temporary.write_bytes(data)
 
 
 def load_weights(path: str | os.PathLike[str] | None = None) -> Weights:
     """Reads a weights file, or the shipped one, with parameters as float32 NumPy arrays."""
-    path = SHIPPED if path is None else Path(path)
+    path = SHIPPED if path is None else as_path(path)
+    with local_copy(path) as local:
+        return _read(path, local)
+
+
+def _read(path: Path, local: Path) -> Weights:
     remedy = "Give a weights.safetensors written by `everlight train`."
-    if not path.is_file():
+    if not local.is_file():
         raise EverLightError(f"{path}: no such file. {remedy}")
     try:
-        with path.open("rb") as file:
+        with local.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
-        with safetensors.safe_open(path, "numpy") as file:
+        with safetensors.safe_open(local, "numpy") as file:
             header = json.loads((file.metadata() or {})[METADATA_KEY], object_hook=_with_tuples)
             if header["version"] > VERSION:
                 raise EverLightError(

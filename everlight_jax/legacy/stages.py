@@ -55,6 +55,10 @@ class LegacyPredictor:
     def estimates_camera(self) -> bool:
         return bool(self.network.backbone_layers)
 
+    @property
+    def estimates_sun(self) -> bool:
+        return self.network.sun_head
+
     def backbone_params(self, tensors: Mapping[str, Any]) -> Any:
         return convert_dinov2(tensors)
 

@@ -10,10 +10,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import luminance
+from everlight_jax.io.colors import linearize
+from everlight_jax.io.photos import Photo
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.render.showcase import COLUMNS, ROWS, render_showcase
 from everlight_jax.render.tonemap import MIDDLE_GREY, srgb_bytes, tone_map
-from everlight_jax.runtime.traces import LastingJit
+from everlight_jax.runtime.compiling import program
 
 MARGIN, CAPTION, PANEL_HEIGHT = 16, 28, 320
 PHOTO_WIDTH = COLUMNS - 2 * PANEL_HEIGHT - MARGIN
@@ -24,14 +26,14 @@ _BADGE = 20
 
 
 def draw_preview(
-    envmap: Float[ArrayLike, "H W 3"], lights: Lights, photo: ArrayLike | None = None
+    envmap: Float[ArrayLike, "H W 3"], lights: Lights, photo: Photo | ArrayLike | None = None
 ) -> Image.Image:
     """Lights are numbered from 0, in their order. `photo` is linear RGB, or premultiplied RGBA.
 
     Beside a photo the map is shown in the photo's units. Alone, it may have any scale, and is
     exposed to middle grey.
     """
-    drawn = _panels(photo is None, np.asarray(envmap, np.float32))
+    drawn = _panels(jax.local_devices()[0], photo is None, np.asarray(envmap, np.float32))
     panorama, spheres, map_stops, sphere_stops = jax.device_get(drawn)
     top, middle = CAPTION + MARGIN // 2, 2 * CAPTION + PANEL_HEIGHT + MARGIN
     page = Image.new("RGB", (COLUMNS + 2 * MARGIN, middle + ROWS + MARGIN), BACKGROUND)
@@ -45,7 +47,7 @@ def draw_preview(
         _list_lights(page, lights, lit, MARGIN, top)
     else:
         _caption(draw, MARGIN, top, "Photo", "")
-        picture = _shrink_photo(np.asarray(photo))
+        picture = _shrink_photo(photo.values if isinstance(photo, Photo) else np.asarray(photo))
         left, upper = (PHOTO_WIDTH - picture.width) // 2, (PANEL_HEIGHT - picture.height) // 2
         page.paste(picture, (MARGIN + left, top + upper))
 
@@ -63,7 +65,8 @@ def draw_preview(
     return page
 
 
-def _draw_panels(expose_map: bool, envmap: Array) -> tuple[Array, Array, Array, Array]:
+@program
+def _panels(expose_map: bool, envmap: Array) -> tuple[Array, Array, Array, Array]:
     """The map and the spheres as bytes, and the exposure of each in stops."""
     envmap = resize_map(envmap, min(envmap.shape[0], 512))
     spheres, floor = render_showcase(envmap)
@@ -76,16 +79,13 @@ def _draw_panels(expose_map: bool, envmap: Array) -> tuple[Array, Array, Array, 
     return *panels, map_stops, sphere_stops
 
 
-_panels = LastingJit(_draw_panels, (0, 0, 0, 0))
-
-
 def _shrink_photo(photo: np.ndarray) -> Image.Image:
     height, width = photo.shape[:2]
     scale = min(PHOTO_WIDTH / width, PANEL_HEIGHT / height)
     size = max(1, round(width * scale)), max(1, round(height * scale))
     # Two samples to a pixel each way are enough against aliasing, and far quicker than all.
     stride = max(1, int(0.5 / scale))
-    sparse = srgb_bytes(photo[::stride, ::stride, :3])
+    sparse = srgb_bytes(linearize(photo[::stride, ::stride])[..., :3])
     return Image.fromarray(sparse).resize(size, Image.Resampling.HAMMING)
 
 

@@ -1,6 +1,7 @@
 """What a caller may choose for one photo, checked before any work is done."""
 
 import dataclasses
+import math
 import operator
 from typing import Any
 
@@ -10,6 +11,7 @@ from everlight_jax.lights.edits import check_range
 
 ANGLES = ("fov_deg", "pitch_deg", "roll_deg")
 DEFAULT_WIDTH, MIN_WIDTH, MAX_WIDTH = 1024, 64, 8192
+SUN_PRESENCE = {"auto": math.nan, "yes": 1.0, "no": 0.0}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +23,7 @@ class Options:
     roll_deg: float | None = None
     seed: int = 0
     width: int = DEFAULT_WIDTH
+    sun: str = "auto"
 
     def __post_init__(self) -> None:
         for name in ANGLES:
@@ -29,6 +32,10 @@ class Options:
                 object.__setattr__(self, name, float(angle))
         object.__setattr__(self, "seed", _whole("seed", self.seed, 0, MAX_SEED))
         object.__setattr__(self, "width", _whole("width", self.width, MIN_WIDTH, MAX_WIDTH))
+        if isinstance(self.sun, bool):
+            object.__setattr__(self, "sun", "yes" if self.sun else "no")
+        if self.sun not in SUN_PRESENCE:
+            raise UsageError(f"sun is {self.sun!r}; give auto, yes or no")
         if self.width % 2:
             raise UsageError(f"width is {self.width}; give an even number, since a map is 2:1")
 

@@ -1,173 +1,207 @@
-"""The pipeline compiled for this machine: NumPy in, NumPy out, and few distinct shapes."""
+"""The steps of `pipeline.estimate`, compiled for one device.
+
+They run apart, so that an edit repeats only `synthesize`, lights alone skip it, and the host
+decodes just the guide that was chosen. Images stay on the device, and small values come and go as
+one array for a whole batch.
+"""
 
 import functools
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, ArrayLike
 
 from everlight_jax.backend import on_cpu
-from everlight_jax.cache import compiler_options
-from everlight_jax.errors import EverLightError, UsageError
+from everlight_jax.errors import UsageError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
+from everlight_jax.geometry.sphere import harmonic_coefficients
 from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
-from everlight_jax.inference.types import Guides, Inputs, Maps, Prediction
+from everlight_jax.inference.compositing import composite
+from everlight_jax.inference.types import Guide, Inputs, Maps, Params, Prediction
+from everlight_jax.io.photos import MAX_SIDE
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
-from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
-from everlight_jax.runtime.subject import SQUARE, Subject
-from everlight_jax.runtime.traces import LastingJit
+from everlight_jax.runtime.compiling import program
+from everlight_jax.runtime.options import DEFAULT_WIDTH
+from everlight_jax.runtime.upload import Upload
 
-DEVICE_KINDS = ("cpu", "gpu", "tpu")
+# The side of the square that the predictor reads, and the height of the usual map.
+SQUARE = DEFAULT_WIDTH // 2
+# The map's texels are filled from a finer one. From SQUARE, a busy photo is 3% off at the median.
+DETAIL = 2 * SQUARE
 # Lights are padded to a multiple of this, so that adding one rarely compiles anything.
 LIGHT_SLOTS = 8
-ACCELERATOR_BATCH = 8
+HARMONICS_HEIGHT = 64
 
 
-def _view(height: int, photo: Array, camera: Camera) -> Array:
-    # In a large map the texels are about as fine as the photo's pixels.
+class Synthesis(NamedTuple):
+    """The arguments of `pipeline.synthesize` for one photo."""
+
+    view: ArrayLike
+    prediction: Prediction
+    seed: int
+    lights: Lights
+    guide: Guide | None
+    ambient_gain: Sequence[float]
+
+
+class LoadedWeights:
+    """Prepared on first use: opening a result, or skipping finished ones, needs no backbone."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.sha256, self._weights, self._lock = weights.sha256, weights, threading.Lock()
+        self._prepared: tuple[pipeline.Networks, Params] | None = None
+
+    def prepared(self) -> tuple[pipeline.Networks, Params]:
+        with self._lock:
+            self._prepared = self._prepared or pipeline.prepare(self._weights)
+        return self._prepared
+
+
+class Programs:
+    """A batch is filled to `size` with repeats, so that a short one compiles nothing."""
+
+    def __init__(self, weights: LoadedWeights, device: Any) -> None:
+        self.weights, self.device = weights, device
+
+    @property
+    def networks(self) -> pipeline.Networks:
+        return self.weights.prepared()[0]
+
+    def predict(self, batch: Sequence[Inputs], size: int = 1) -> list[Prediction]:
+        """The predictions come to the host."""
+        is_told = any(not np.isnan(each.sun.presence) for each in batch)
+        if is_told and not self.networks.predictor.estimates_sun:
+            raise UsageError("these weights estimate no sun; add or remove a light instead")
+        filled = _filled(batch, size)
+        photos, rest = [each.photo for each in filled], _stack([each[1:] for each in filled])
+        prediction = _predict(self.device, self.networks, self._params, photos, _floats(rest))
+        return _unstack(jax.device_get(prediction), len(batch))
+
+    def warp(self, upload: Upload, camera: Camera, height: int = SQUARE) -> Array:
+        square = upload.square(DETAIL if height == SQUARE else MAX_SIDE)
+        return _warp(self.device, height, square, np.float32(camera))
+
+    def synthesize(self, batch: Sequence[Synthesis], height: int, size: int = 1) -> list[Maps]:
+        filled = _filled(batch, size)
+        slots = max(
+            len(lights) for each in batch for lights in (each.lights, each.prediction.lights)
+        )
+        images = [(each.view, each.guide and each.guide.pixels) for each in filled]
+        rest = [
+            (
+                each.prediction._replace(lights=_padded(each.prediction.lights)),
+                np.uint32(each.seed),
+                _padded(each.lights, slots),
+                each.guide and _floats(each.guide[1:]),
+                np.float32(each.ambient_gain),
+            )
+            for each in filled
+        ]
+        outputs = _synthesize(self.device, self.networks, self._params, images, _stack(rest))
+        if height < SQUARE:  # Shrunk from the usual map, so that the generator sees the same photo.
+            outputs = [
+                _shrink(self.device, height, maps.residual, _padded(each.lights, slots))
+                for maps, each in zip(outputs, batch, strict=False)
+            ]
+        return outputs[: len(batch)]
+
+    def harmonics(self, envmap: ArrayLike) -> np.ndarray:
+        return np.array(_map_harmonics(self.device, None, envmap))
+
+    def predicted_harmonics(
+        self, squares: Sequence[Array], predictions: Sequence[Prediction], size: int
+    ) -> list[np.ndarray]:
+        stacked = _stack(_filled([each[:3] for each in predictions], size))
+        harmonics = _predicted_harmonics(self.device, None, _filled(squares, size), stacked)
+        return _unstack(np.array(harmonics), len(squares))
+
+    @functools.cached_property
+    def _params(self) -> Params:
+        return jax.device_put(self.weights.prepared()[1], self.device)
+
+
+@program
+def _predict(networks: pipeline.Networks, params: Params, photos: list[Array], rest: Any) -> Any:
+    predict = functools.partial(pipeline.predict, networks, params)
+    return _over_batch(predict, Inputs(jnp.stack(photos), *rest))
+
+
+@program
+def _warp(height: int, photo: Array, camera: Array) -> Array:
     warp = photo_to_panorama_by_tiles if on_cpu() else photo_to_panorama
-    return warp(photo, camera, height, supersample=2 if height <= 1024 else 1)
+    # In a large map the texels are about as fine as the photo's pixels.
+    view = warp(photo, Camera(*camera), height, supersample=2 if height <= 1024 else 1)
+    # As precise as the half floats that a result stores, so that it edits alike when reopened.
+    return jax.lax.reduce_precision(view, exponent_bits=8, mantissa_bits=10)
 
 
-def _shrunk(height: int, residual: Array, lights: Lights) -> Maps:
+@program
+def _synthesize(networks: pipeline.Networks, params: Params, images: list, rest: Any) -> list[Maps]:
+    def one(images: Any, prediction: Any, seed: Any, lights: Any, pose: Any, gain: Any) -> Maps:
+        view, pixels = images
+        guide = pose and Guide(pixels, *pose)
+        return pipeline.synthesize(networks, params, view, prediction, seed, lights, guide, gain)
+
+    maps = _over_batch(one, jax.tree.map(lambda *each: jnp.stack(each), *images), *rest)
+    return _unstack(maps, len(images))
+
+
+@program
+def _shrink(height: int, residual: Array, lights: Lights) -> Maps:
     residual = resize_map(residual, height)
     return Maps(residual + render_lights(lights, height), residual)
 
 
-def _estimate(networks: pipeline.Networks, params: pipeline.Params, *batch: Any) -> Any:
-    """`pipeline.estimate`, with the view taken from a finer copy of the photo."""
-
-    def one(inputs: Inputs, detail: Array, seed: Array) -> tuple[Prediction, Array, Maps]:
-        prediction = pipeline.predict(networks, params, inputs)
-        view = photo_to_panorama(detail, prediction.camera, SQUARE)
-        return prediction, view, pipeline.synthesize(networks, params, view, prediction, seed)
-
-    return jax.vmap(one)(*batch)
+@program
+def _map_harmonics(_: None, envmap: Array) -> Array:
+    return harmonic_coefficients(resize_map(envmap, min(len(envmap), SQUARE)))
 
 
-_ANY: Any = 0
-_LIGHTS = Lights(_ANY, _ANY, _ANY)
-_predict = LastingJit(
-    pipeline.predict, Prediction(Camera(0), _LIGHTS, _ANY, _ANY, _LIGHTS, Guides(_ANY, _ANY, _ANY))
-)
-_synthesize = LastingJit(pipeline.synthesize, Maps(_ANY, _ANY))
-_warp, _shrink = LastingJit(_view, _ANY), LastingJit(_shrunk, Maps(_ANY, _ANY))
+@program
+def _predicted_harmonics(_: None, squares: list[Array], predicted: Any) -> Array:
+    """Of the map that has the predicted ambient light in place of a texture."""
+
+    def one(square: Array, camera: Camera, lights: Lights, ambient: Array) -> Array:
+        for _ in range(2):
+            square = (square[::2] + square[1::2]) / 2
+            square = (square[:, ::2] + square[:, 1::2]) / 2
+        view = photo_to_panorama(square, camera, HARMONICS_HEIGHT)
+        return harmonic_coefficients(composite(ambient, view, lights)[0])
+
+    return _over_batch(one, jnp.stack(squares), *predicted)
 
 
-def find_devices(kind: str | None) -> list[Any]:
-    """The local devices of the best kind. A kind that was asked for is never swapped."""
-    if kind is not None and kind not in DEVICE_KINDS:
-        raise UsageError(f"device is {kind!r}; give one of {', '.join(DEVICE_KINDS)}")
-    try:
-        return jax.local_devices(backend=kind)
-    except (RuntimeError, AssertionError) as error:
-        wanted = kind or jax.config.jax_platforms  # pyright: ignore[reportAttributeAccessIssue]
-        raise EverLightError(
-            f"JAX finds no {wanted} device. Install its plugin (pip install 'jax[cuda12]' or "
-            "'jax[tpu]'), and check the driver and JAX_PLATFORMS."
-        ) from error
+def _over_batch(function: Callable[..., Any], *batch: Any) -> Any:
+    """`vmap`, except for a batch of one, where a condition can still skip its other branch."""
+    if len(jax.tree.leaves(batch)[0]) > 1:
+        return jax.vmap(function)(*batch)
+    return jax.tree.map(lambda field: field[None], function(*_unstack(batch, 1)[0]))
 
 
-class Programs:
-    def __init__(self, weights: Weights, devices: Sequence[Any]) -> None:
-        self.weights_hash, self.devices, self._weights = weights.sha256, devices, weights
-
-    @property
-    def networks(self) -> pipeline.Networks:
-        return self._prepared[0]
-
-    def predict(self, inputs: Inputs) -> Prediction:
-        return jax.device_get(_predict(*self._prepared, _floats(inputs), device=self.devices[0]))
-
-    def warp(self, photo: Any, camera: Camera, height: int) -> Array:
-        """The view stays on the device, where `synthesize` reads it."""
-        return _warp(height, *_floats((photo, camera)), device=self.devices[0])
-
-    def synthesize(self, view: ArrayLike, prediction: Prediction, seed: int, height: int) -> Maps:
-        prediction = _floats(prediction._replace(lights=_padded(prediction.lights)))
-        arguments = *self._prepared, view, prediction, np.uint32(seed)
-        maps = _synthesize(*arguments, device=self.devices[0])
-        return self._fitted(maps, prediction.lights, height)
-
-    def estimate(
-        self, group: Sequence[tuple[Subject, Options]], size: int
-    ) -> list[tuple[Prediction, Any, Maps | None]]:
-        """The prediction, view and maps of each photo, from one batch over all the devices.
-
-        A short batch is filled to `size` with repeats. A `size` of 1 goes by the programs that
-        edits use, so that the first edit need not compile, and leaves the maps to `synthesize`
-        and the view on the device.
-        """
-        if size == 1:
-            ((subject, options),) = group
-            prediction = self.predict(subject.inputs(options))
-            return [(prediction, self.warp(subject.detail, prediction.camera, SQUARE), None)]
-        items = [
-            (_floats(subject.inputs(options)), subject.detail, np.uint32(options.seed))
-            for subject, options in group
-        ]
-        items += items[:1] * (size - len(items))
-        batch = jax.tree.map(lambda *each: np.stack(each), *items)
-        batch = jax.device_put(batch, self._sharding("photos"))
-        outputs = jax.device_get(self._estimate(self.networks, self._replicated_params, *batch))
-        results = []
-        for index, (_, options) in enumerate(group):
-            # Copies, so that one result that is kept does not keep its whole batch in memory.
-            prediction, view, maps = jax.tree.map(lambda x, i=index: np.array(x[i]), outputs)
-            maps = self._fitted(maps, _padded(prediction.lights), options.width // 2)
-            results.append((prediction, view, maps))
-        return results
-
-    def _fitted(self, maps: Maps, lights: Lights, height: int) -> Maps:
-        """A small map is shrunk from the usual one, so that the generator sees the same photo."""
-        if height < len(maps.residual):
-            maps = _shrink(height, maps.residual, _floats(lights), device=self.devices[0])
-        return jax.device_get(maps)
-
-    @functools.cached_property
-    def _prepared(self) -> tuple[pipeline.Networks, pipeline.Params]:
-        """On first use: opening a result, or skipping finished ones, needs no backbone."""
-        networks, params = pipeline.prepare(self._weights)
-        return networks, jax.device_put(params, self.devices[0])
-
-    @functools.cached_property
-    def _estimate(self) -> Any:
-        options = compiler_options(self.devices[0].platform)
-        return jax.jit(_estimate, static_argnums=0, compiler_options=options)
-
-    @functools.cached_property
-    def _replicated_params(self) -> pipeline.Params:
-        return jax.device_put(self._prepared[1], self._sharding())
-
-    def _sharding(self, *axes: str) -> NamedSharding:
-        return NamedSharding(Mesh(np.array(self.devices), ("photos",)), PartitionSpec(*axes))
+def _filled(batch: Sequence[Any], size: int) -> list[Any]:
+    return [*batch, *[batch[0]] * (size - len(batch))]
 
 
-def choose_batch_size(devices: Sequence[Any], options: Sequence[Options], each: int | None) -> int:
-    """The photos in a step, over all devices. It is 1, or a multiple of the number of devices."""
-    if each is not None and each < 1:
-        raise UsageError(f"batch_size is {each}; give 1 or more")
-    photos = len(options)
-    # Larger maps fill a device one at a time, and writing them takes longer than making them.
-    if photos <= 1 or options[0].width > DEFAULT_WIDTH:
-        return 1
-    if each is None:
-        # A CPU gains nothing from batches, and a few photos do not repay compiling a larger one.
-        worthwhile = devices[0].platform != "cpu" and photos >= ACCELERATOR_BATCH * len(devices)
-        each = ACCELERATOR_BATCH if worthwhile else 1
-    return each * len(devices)
+def _stack(trees: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *each: np.array(each), *trees)
 
 
-def _padded(lights: Lights) -> Lights:
-    spare = max(1, -(-len(lights) // LIGHT_SLOTS)) * LIGHT_SLOTS - len(lights)
-    empty: Any = np.tile([0.0, 1.0, 0.0], (spare, 1)), np.ones(spare), np.zeros((spare, 3))
-    return jax.tree.map(lambda *each: np.concatenate(each), lights, Lights(*empty))
+def _unstack(tree: Any, count: int) -> list[Any]:
+    leaves, structure = jax.tree.flatten(tree)
+    return [structure.unflatten([leaf[index] for leaf in leaves]) for index in range(count)]
+
+
+def _padded(lights: Lights, slots: int = 0) -> Lights:
+    spare = -(-max(slots, len(lights), 1) // LIGHT_SLOTS) * LIGHT_SLOTS - len(lights)
+    empty: Any = np.tile([0, 1, 0], (spare, 1)), np.ones(spare), np.zeros((spare, 3))
+    return jax.tree.map(lambda *each: np.concatenate(each, dtype="f4"), lights, Lights(*empty))
 
 
 def _floats(tree: Any) -> Any:

@@ -18,9 +18,9 @@ def usable_cores() -> int:
 
 
 @contextmanager
-def thread_pool() -> Iterator[ThreadPoolExecutor]:
+def thread_pool(threads: int | None = None) -> Iterator[ThreadPoolExecutor]:
     """On Ctrl-C or an error, work that has begun ends whole and the rest is dropped."""
-    pool = ThreadPoolExecutor(usable_cores())
+    pool = ThreadPoolExecutor(threads or usable_cores())
     try:
         yield pool
     finally:
@@ -30,12 +30,25 @@ def thread_pool() -> Iterator[ThreadPoolExecutor]:
 def read_ahead(
     read: Callable[[Item], Value], items: Iterable[Item], batch_size: int
 ) -> Iterator[tuple[Item, Future[Value]]]:
-    """Each item with the future of `read(item)`, in order, staying one batch ahead and no more."""
+    """`in_order` on all the cores, staying one batch ahead and no more."""
+    return in_order(read, items, max(batch_size, usable_cores()), usable_cores())
+
+
+def in_order(
+    work: Callable[[Item], Value], items: Iterable[Item], ahead: int, threads: int
+) -> Iterator[tuple[Item, Future[Value]]]:
+    """Each item with the future of `work(item)`, while `ahead` more are under way."""
     pending: deque[tuple[Item, Future[Value]]] = deque()
-    with thread_pool() as pool:
-        for item in items:
-            pending.append((item, pool.submit(read, item)))
-            if len(pending) > max(batch_size, usable_cores()):
-                yield pending.popleft()
+    with thread_pool(threads) as pool:
+        try:
+            for item in items:
+                pending.append((item, pool.submit(work, item)))
+                while pending and (len(pending) > ahead or pending[0][1].done()):
+                    yield pending.popleft()
+        except Exception:  # The source has failed, which should not cost what it gave before.
+            yield from pending
+            pool.shutdown()
+            raise
         while pending:
             yield pending.popleft()
+        pool.shutdown()  # The caller may not have waited for its futures yet, so none is dropped.

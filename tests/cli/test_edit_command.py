@@ -128,3 +128,28 @@ def test_a_wrong_call_gets_one_line(run, tmp_path, capsys, arguments, status, me
 def test_an_export_never_lands_on_its_result(run, result, capsys):
     assert run("export", "--to", "mitsuba", "--overwrite", out=result) == 2
     assert "is the result itself" in capsys.readouterr().err
+
+
+def test_a_shadow_aims_a_light(run, result, tmp_path):
+    """A level camera 1.6 m up sees a 1 m pole 10 m away, whose shadow lies 1 m to its right."""
+    focal = 0.5 / np.tan(np.radians(20))
+    points = [(0, 0), (0, 1), (1, 0)]
+    spots = [(0.5 + focal * x / 10, 0.5 + focal * (1.6 - y) / 10 * 4 / 3) for x, y in points]
+    shadow = "new:" + ",".join(str(value) for spot in spots for value in spot)
+    assert run("edit", "--remove", "0", "--add", "0,80,1e4", "--shadow", shadow) == 0
+    light = read_lights(tmp_path / "out/lights.json").lights.listed()[0]
+    assert (light.azimuth_deg, light.elevation_deg) == pytest.approx((-90, 45), abs=0.1)
+
+
+def test_the_ambient_light_and_the_scene_are_targets(run, result, tmp_path):
+    before, behind = read_lights(result / "lights.json"), np.s_[:, :200]
+    assert run("edit", "--scale", "ambient:3") == 0
+    assert read_lights(tmp_path / "out/lights.json").lights.listed() == before.lights.listed()
+    residuals = [read_hdr(folder / "residual.exr")[behind] for folder in (result, tmp_path / "out")]
+    np.testing.assert_allclose(residuals[1], 3 * residuals[0], rtol=0.01, atol=1e-6)
+
+    assert run("edit", "--brighten", "scene:-1") == 0
+    after = read_lights(tmp_path / "out/lights.json")
+    assert after.ambient_gain == (0.5, 0.5, 0.5)
+    assert after.lights.strengths() == pytest.approx(np.divide(before.lights.strengths(), 2))
+    assert run("edit", "--move", "ambient:0,0") == 2

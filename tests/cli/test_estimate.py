@@ -18,9 +18,10 @@ import everlight_jax
 from everlight_jax.cli import main
 from everlight_jax.geometry.blur import irradiance_error
 from everlight_jax.io.hdr import read_hdr
+from everlight_jax.io.lights_json import parse_lights
 from everlight_jax.io.weights import StageWeights, load_weights, save_weights
 from everlight_jax.results.result import Result
-from everlight_jax.runtime.subject import Subject
+from everlight_jax.runtime.requests import Request
 from tests.io.images import picture, write_flat_jpeg
 
 
@@ -96,7 +97,8 @@ def test_a_rerun_skips_only_the_same_photo_options_and_weights(estimate, smoke_w
     Path("out/a/envmap.exr").write_bytes(first[:-100])
     assert not skipped() and Path("out/a/envmap.exr").read_bytes() == first
     add_photo("a.jpg", rows=50)
-    assert not skipped() and not skipped("--seed", "1")
+    assert "another photo" in estimate("a.jpg").errors[0]
+    assert not skipped("--overwrite") and not skipped("--seed", "1")
     save_weights(
         "other", load_weights(smoke_weights).stages | {"lifter": StageWeights({}, {"a": 0})}
     )
@@ -138,16 +140,16 @@ def test_a_full_disk_stops_the_job_and_keeps_the_earlier_result(estimate, monkey
 def test_only_a_few_photos_are_ever_in_memory(estimate, monkeypatch):
     for number in range(15):
         add_photo(f"{number}.jpg")
-    alive, counts, read = weakref.WeakSet(), [], Subject.read
+    alive, counts, read = weakref.WeakSet(), [], Request.read
 
     def counted(*arguments):
-        subject = read(*arguments)
-        alive.add(subject.photo)
+        request = read(*arguments)
+        alive.add(request.photo)
         counts.append(len(alive))
-        return subject
+        return request
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
-    monkeypatch.setattr(Subject, "read", counted)
+    monkeypatch.setattr(Request, "read", counted)
     monkeypatch.setattr(Result, "save", lambda *_: time.sleep(0.2))
     assert estimate(".").status == 0
     assert len(counts) == 16 and max(counts) <= 6
@@ -182,3 +184,36 @@ def test_a_killed_job_on_two_devices_resumes_and_agrees_with_single_photos(estim
         alone = model.estimate(f"{name}.jpg").envmap
         assert error(alone, read_hdr(f"out/{name}/envmap.exr")) < 0.02
         assert np.median(np.abs(read_hdr(f"out/{name}/envmap.exr") / alone - 1)) < 0.02
+
+
+def lines():
+    return [json.loads(line) for line in Path("out/lights.jsonl").read_text().splitlines()]
+
+
+def test_lights_alone_go_to_one_file_that_shards_share(estimate, smoke_weights):
+    add_photo("day/b.png", rows=60)
+    Path("bad.jpg").write_text("no photo")
+    runs = [estimate(".", "--lights-only", "--shard", f"{part}/2") for part in (0, 1)]
+    assert sorted(run.status for run in runs) == [0, 1]
+    assert os.listdir("out") == ["lights.jsonl"]
+    line = {line["name"]: line for line in lines()}["day/b"]
+    expected = everlight_jax.load(smoke_weights).estimate_lights("day/b.png")
+    assert parse_lights(json.dumps(line).encode()).lights.listed() == expected.lights.listed()
+    np.testing.assert_allclose(line["harmonics"], expected.harmonics(), rtol=1e-6)
+    assert line["camera"]["fov_deg"] == 60 and len(lines()) == 2
+
+
+def test_lights_alone_resume_after_a_kill_and_keep_one_line_a_photo(estimate):
+    add_photo("b.jpg", rows=60)
+    estimate(".", "--lights-only")
+    path, whole = Path("out/lights.jsonl"), lines()
+    path.write_bytes(path.read_bytes()[:-40])
+    assert "1 written, 1 skipped" in estimate(".", "--lights-only").out and lines() == whole
+    assert "1 written" in estimate("a.jpg", "--lights-only", "--fov", "30").out
+    assert [(line["name"], line["camera"]["fov_deg"]) for line in lines()] == [("b", 60), ("a", 30)]
+
+    add_photo("a.jpg", rows=50)
+    assert "another photo" in estimate("a.jpg", "--lights-only").errors[0]
+    path.write_text("mine\n")
+    assert "not one of ours" in estimate("a.jpg", "--lights-only").errors[0]
+    assert path.read_text() == "mine\n"

@@ -4,6 +4,7 @@ import pytest
 
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.camera import Camera
+from everlight_jax.geometry.ground import Placement
 from everlight_jax.io.lights_json import read_lights, write_lights
 from everlight_jax.lights.edits import Light
 from everlight_jax.lights.gaussians import Lights
@@ -20,7 +21,7 @@ def test_round_trip_sorts_and_drops_empty_slots(tmp_path):
     stored = read_lights(path)
     assert stored.lights.listed() == [SUN, LAMP]
     assert (stored.camera, stored.seed, stored.extra) == (camera, 7, {"photo": 'é"'})
-    assert json.loads(path.read_text())["version"] == 1
+    assert json.loads(path.read_text())["version"] == 2
 
 
 def test_no_lights_is_valid(tmp_path):
@@ -59,9 +60,18 @@ def test_files_as_people_save_them(tmp_path, data):
         ("9100", "9" * 5000, "light 0: color is inf"),
         ("9100", "-1", "light 0: color is -1"),
         ("9100, ", "", "light 0: color has 2 values"),
-        ('"color"', '"colour"', "light 0: color is missing"),
+        ('"color"', '"colour"', 'light 0: "colour" is no setting; write "color"'),
+        ('"sigma"', '"strength": 50, "sigma"', 'light 0: "strength" is no setting'),
+        ('"sigma"', '"kelvin": "3200 K", "sigma"', 'light 0: "kelvin" is no setting'),
+        ('"version": 1', '"camera": {"fov_deg": 60, "pitch": -20}', 'write "pitch_deg"'),
+        ('"version": 1', '"Seed": 3', '"Seed" is no setting; write "seed"'),
+        ('"version": 1', '"fov": 30', '"fov" is no setting'),
+        ('"version": 1', '"version": 2, "exposure": 3', '"exposure" is no setting'),
+        ('"version": 1', '"placement": {"u": 0, "v": 1, "height": 2}', 'placement: "height"'),
+        ('"version": 1', '"ambient_gain": [1, -1, 1]', "ambient_gain is -1"),
+        ('"version": 1', '"lights_off": [{}]', "lights_off: light 0: azimuth_deg is missing"),
         ('"sigma"', '"sigma": 1, "sigma"', '"sigma" is given two values'),
-        ('"version": 1', '"version": 2', "upgrade"),
+        ('"version": 1', '"version": 3', "upgrade"),
         ('"version": 1', '"seed": 1.5', "seed is 1.5"),
         ('"version": 1', '"camera": {"fov_deg": 200}', "camera: fov_deg is 200"),
         ('"lights"', '"lamps"', "no list of lights"),
@@ -74,3 +84,17 @@ def test_a_wrong_value_is_named(tmp_path, old, new, message):
     (tmp_path / "lights.json").write_text(TEXT.replace(old, new))
     with pytest.raises(EverLightError, match=f"lights.json: .*{message}"):
         read_lights(tmp_path / "lights.json")
+
+
+def test_the_other_settings_round_trip(tmp_path):
+    path, placement = tmp_path / "lights.json", Placement(0.25, 0.75, 1.2)
+    others = {"ambient_gain": (2, 1, 0.5), "lights_off": Lights.of([LAMP]), "placement": placement}
+    write_lights(path, Lights.of([SUN]), _take=3, **others)
+    stored = read_lights(path)
+    assert (stored.ambient_gain, stored.placement) == ((2, 1, 0.5), placement)
+    assert (stored.lights.listed(), stored.lights_off.listed()) == ([SUN], [LAMP])
+
+
+def test_format_1_keeps_the_keys_that_its_users_added(tmp_path):
+    (tmp_path / "lights.json").write_text(TEXT.replace('"note"', '"frame": 12, "note"'))
+    assert read_lights(tmp_path / "lights.json").extra["frame"] == 12

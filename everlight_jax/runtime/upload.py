@@ -1,0 +1,66 @@
+"""Getting a photo onto a device as the squares that the pipeline reads.
+
+Every photo becomes the same squares, so that no size or shape compiles the networks anew. Its
+8-bit codes are sent once, on a canvas of a standard size, and the device does the rest.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt8
+
+from everlight_jax.geometry.resize import apply_separable
+from everlight_jax.io.colors import linearize
+from everlight_jax.io.photos import Photo
+from everlight_jax.runtime.compiling import program
+
+SMALLEST_CANVAS = 640
+CANVAS_STEP = 256
+
+
+class Upload:
+    """One photo on its way to one device."""
+
+    def __init__(self, photo: Photo, device: Any) -> None:
+        self._photo, self._device, self._canvas = photo, device, None
+        rows, columns, channels = photo.values.shape
+        is_small = max(rows, columns) <= SMALLEST_CANVAS and channels == 3
+        # If the device is the host, NumPy shrinks a large photo sooner, and compiles nothing.
+        if photo.values.dtype == np.uint8 and (is_small or device.platform != "cpu"):
+            canvas = np.zeros((_canvas_side(rows), _canvas_side(columns), channels), np.uint8)
+            canvas[:rows, :columns] = photo.values
+            self._canvas = jax.device_put(canvas, device)
+
+    def square(self, side: int) -> Float[Array, "side side 4"]:
+        """The whole frame, linear and premultiplied."""
+        if self._canvas is None:
+            return jax.device_put(self._photo.resized(side, side), self._device)
+        return _unpack(self._device, side, self._canvas, np.int32(self._photo.values.shape[:2]))
+
+
+def _canvas_side(pixels: int) -> int:
+    if pixels <= SMALLEST_CANVAS:
+        return SMALLEST_CANVAS
+    return math.ceil(pixels / CANVAS_STEP) * CANVAS_STEP
+
+
+@program
+def _unpack(side: int, canvas: UInt8[Array, "h w C"], size: Int[Array, "2"]) -> Array:
+    """What `Photo.resized` gives, for the photo of this `size` in the canvas's corner."""
+    table = linearize(np.arange(256, dtype=np.uint8)[:, None])[:, 0]
+    linear = jnp.take(table, canvas[..., :3], mode="clip")
+    if canvas.shape[2] == 4:
+        alpha = canvas[..., 3:] / np.float32(255)
+        linear = jnp.concatenate([linear * alpha, alpha], axis=-1)
+
+    def overlaps(axis: int) -> Array:
+        # In whole numbers, as float32 would misplace the edges of a large photo's pixels.
+        start, pixel = jnp.arange(side)[:, None] * size[axis], jnp.arange(canvas.shape[axis]) * side
+        length = jnp.minimum(start + size[axis], pixel + side) - jnp.maximum(start, pixel)
+        return jnp.maximum(length, 0) / size[axis]
+
+    square = apply_separable(linear, overlaps(0), overlaps(1))
+    return jnp.pad(square, ((0, 0), (0, 0), (0, 4 - canvas.shape[2])), constant_values=1)
