@@ -1,4 +1,4 @@
-"""DINOv2-small (Oquab et al. 2023), frozen, for square photos of `PHOTO_SIZE` pixels."""
+"""DINOv2 (Oquab et al. 2023), frozen, for square photos. The defaults are the small model's."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,14 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from everlight_jax.models.layers import pack_pixels
-
-PHOTO_SIZE = 224
 PATCH = 14
-GRID = PHOTO_SIZE // PATCH
+GRID = 16
+PHOTO_SIZE = GRID * PATCH
 WIDTH = 384
 DEPTH = 12
-_HEADS = 6
+_HEAD_WIDTH = 64
 
 
 def imagenet_normalize(srgb: Array) -> Array:
@@ -24,75 +22,86 @@ def imagenet_normalize(srgb: Array) -> Array:
     return (srgb - mean) / deviation
 
 
+class _Linear(nn.Module):
+    """Multiplies in the kernel's type and sums in float32: in bfloat16, twice a CPU's speed."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Array) -> Array:
+        # The checkpoint's own layout, so that loading transposes nothing.
+        weight = self.param("weight", nn.initializers.normal(), (self.features, x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        rows = x.reshape(-1, x.shape[-1]).astype(weight.dtype)
+        product = jnp.einsum("ni,oi->no", rows, weight, preferred_element_type=jnp.float32)
+        return product.reshape(*x.shape[:-1], -1) + bias
+
+
 class _Block(nn.Module):
     @nn.compact
-    def __call__(self, x: Array, _: None) -> tuple[Array, Array]:
-        def dense(features: int, name: str) -> nn.Dense:
-            return nn.Dense(features, dtype=x.dtype, name=name)
-
-        normed = nn.LayerNorm(dtype=x.dtype, name="norm1")(x)
-        heads = dense(3 * WIDTH, "qkv")(normed).reshape(*x.shape[:2], 3, _HEADS, -1)
-        query, key, value = heads.transpose(2, 0, 3, 1, 4)
-        scores = (query * query.shape[-1] ** -0.5) @ key.swapaxes(-1, -2)
-        attended = jax.nn.softmax(scores.astype(jnp.float32)).astype(x.dtype) @ value
-        x = x + dense(WIDTH, "projection")(attended.swapaxes(1, 2).reshape(x.shape))
-        hidden = dense(4 * WIDTH, "fc1")(nn.LayerNorm(dtype=x.dtype, name="norm2")(x))
-        x = x + dense(WIDTH, "fc2")(nn.gelu(hidden, approximate=False))
-        return x, x
+    def __call__(self, x: Array) -> Array:
+        width = x.shape[-1]
+        scales = self.param("scales", nn.initializers.ones, (2, width))
+        normed = nn.LayerNorm(name="norm1")(x)
+        query, key, value = (
+            _Linear(width, name=name)(normed).reshape(*x.shape[:2], -1, _HEAD_WIDTH).swapaxes(1, 2)
+            for name in ("query", "key", "value")
+        )
+        attended = jax.nn.softmax((query * _HEAD_WIDTH**-0.5) @ key.swapaxes(-1, -2)) @ value
+        x += scales[0] * _Linear(width, name="projection")(attended.swapaxes(1, 2).reshape(x.shape))
+        hidden = _Linear(4 * width, name="fc1")(nn.LayerNorm(name="norm2")(x))
+        activated = 0.5 * hidden * (1 + jax.lax.erf(hidden * 0.5**0.5))
+        return x + scales[1] * _Linear(width, name="fc2")(activated)
 
 
 class Dinov2(nn.Module):
+    width: int = WIDTH
+    depth: int = DEPTH  # Later blocks are neither loaded nor run.
+
     @nn.compact
-    def __call__(self, srgb: Float[Array, "B 224 224 3"]) -> Float[Array, "12 B 257 384"]:
-        """The class token, then the patches', after each block, in the input's type."""
-        patches = pack_pixels(imagenet_normalize(srgb), PATCH).reshape(len(srgb), GRID**2, -1)
-        x = nn.Dense(WIDTH, dtype=srgb.dtype, name="embedding")(patches)
+    def __call__(self, srgb: Float[Array, "B S S 3"]) -> Float[Array, "depth B tokens width"]:
+        """The class token, then the patches', after each block."""
+        count, grid = len(srgb), srgb.shape[1] // PATCH
+        patches = imagenet_normalize(srgb).reshape(count, grid, PATCH, grid, PATCH, 3)
+        patches = patches.transpose(0, 1, 3, 5, 2, 4).reshape(count, grid**2, -1)
+        x = _Linear(self.width, name="embedding")(patches)
         # The first position also holds the class token.
-        positions = self.param("positions", nn.initializers.normal(), (1 + GRID**2, WIDTH))
-        x = jnp.pad(x, ((0, 0), (1, 0), (0, 0))) + positions.astype(x.dtype)
-        blocks = nn.scan(
-            _Block, variable_axes={"params": 0}, split_rngs={"params": True}, length=DEPTH
-        )
-        return blocks(name="blocks")(x, None)[1]
+        positions = self.param("positions", nn.initializers.normal(), (1 + grid**2, self.width))
+        states = [jnp.pad(x, ((0, 0), (1, 0), (0, 0))) + positions]
+        for block in range(self.depth):
+            states.append(_Block(name=f"block_{block}")(states[-1]))
+        return jnp.stack(states[1:])
 
 
-def convert_dinov2(tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
-    """Parameters from the published checkpoint, with layer scales folded into their layers."""
+def convert_dinov2(
+    tensors: Mapping[str, np.ndarray], depth: int = DEPTH, grid: int = GRID, dtype: Any = np.float32
+) -> dict[str, Any]:
+    """Parameters from a published checkpoint, for `grid`² patches, with matrices of `dtype`."""
 
-    def stacked(name: str) -> np.ndarray:
-        return np.stack([tensors[f"encoder.layer.{layer}.{name}"] for layer in range(DEPTH)])
+    def linear(name: str) -> dict[str, np.ndarray]:
+        return {"weight": tensors[f"{name}.weight"].astype(dtype), "bias": tensors[f"{name}.bias"]}
 
-    def dense(*names: str, scale: str | None = None) -> dict[str, np.ndarray]:
-        weight, bias = (
-            np.concatenate([stacked(f"{name}.{part}") for name in names], axis=1)
-            for part in ("weight", "bias")
-        )
-        if scale:
-            factor = stacked(f"{scale}.lambda1")
-            weight, bias = weight * factor[..., None], bias * factor
-        return {"kernel": weight.swapaxes(1, 2), "bias": bias}
-
-    blocks = {
-        "qkv": dense(*(f"attention.attention.{name}" for name in ("query", "key", "value"))),
-        "projection": dense("attention.output.dense", scale="layer_scale1"),
-        "fc1": dense("mlp.fc1"),
-        "fc2": dense("mlp.fc2", scale="layer_scale2"),
-    }
-    for name in ("norm1", "norm2"):
-        blocks[name] = {"scale": stacked(f"{name}.weight"), "bias": stacked(f"{name}.bias")}
+    def block(prefix: str) -> dict[str, Any]:
+        paths = {name: f"attention.attention.{name}" for name in ("query", "key", "value")}
+        paths |= {"projection": "attention.output.dense", "fc1": "mlp.fc1", "fc2": "mlp.fc2"}
+        params: dict[str, Any] = {name: linear(prefix + path) for name, path in paths.items()}
+        for name in ("norm1", "norm2"):
+            scale, bias = (tensors[f"{prefix}{name}.{part}"] for part in ("weight", "bias"))
+            params[name] = {"scale": scale, "bias": bias}
+        scales = [tensors[f"{prefix}layer_scale{number}.lambda1"] for number in (1, 2)]
+        return params | {"scales": np.stack(scales)}
 
     positions = tensors["embeddings.position_embeddings"][0]
-    side = round((len(positions) - 1) ** 0.5)
-    resample = _bicubic_matrix(side, GRID)
-    grid = positions[1:].reshape(side, side, WIDTH)
-    grid = np.einsum("yh,xw,hwc->yxc", resample, resample, grid, optimize=True)
+    side, width = round((len(positions) - 1) ** 0.5), positions.shape[-1]
+    resample = _bicubic_matrix(side, grid)
+    places = positions[1:].reshape(side, side, width)
+    places = np.einsum("yh,xw,hwc->yxc", resample, resample, places, optimize=True)
     first = positions[:1] + tensors["embeddings.cls_token"][0]
     embedding = "embeddings.patch_embeddings.projection"
-    return {
-        "blocks": blocks,
-        "positions": np.concatenate([first, grid.reshape(-1, WIDTH)]),
+    return {f"block_{number}": block(f"encoder.layer.{number}.") for number in range(depth)} | {
+        "positions": np.concatenate([first, places.reshape(-1, width)]),
         "embedding": {
-            "kernel": tensors[f"{embedding}.weight"].transpose(2, 3, 1, 0).reshape(-1, WIDTH),
+            "weight": tensors[f"{embedding}.weight"].reshape(width, -1),
             "bias": tensors[f"{embedding}.bias"],
         },
     }

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, PRNGKeyArray
 
-_SUPPLY = 512
+_SUPPLY = 640
 
 
 @jax.tree_util.register_pytree_node_class

@@ -22,6 +22,12 @@ def random_camera(draws: Draws) -> Camera:
     return Camera(fov, pitch * is_tilted, roll * is_tilted, aspect, jnp.zeros(()))
 
 
+def close_up_camera(draws: Draws) -> Camera:
+    """As for a product or a pet: a longer lens, mostly looking down at it."""
+    pitch = jnp.where(draws.chance(0.6), draws.uniform(-30, -3), draws.uniform(-80, -25))
+    return random_camera(draws)._replace(fov_deg=draws.log_uniform(12, 70), pitch_deg=pitch)
+
+
 def exposure(radiance: Float[Array, "h w 3"], draws: Draws) -> Array:
     """A gain that puts the median anywhere from well under to well over middle grey."""
     samples = luminance(radiance[7::14, 7::14])
@@ -50,3 +56,19 @@ def develop(linear: Float[Array, "h w 3"], draws: Draws, share: float) -> Float[
     grain = draws.uniform(0, 0.02) * jax.random.uniform(draws.key, grey.shape, minval=-1)
     encoded += draws.uniform(-1, 1.5) * detail + grain * (encoded < 0.98)
     return jnp.where(draws.chance(share), jnp.clip(encoded, 0, 1) ** 2, plain)
+
+
+def defocus(image: Float[Array, "h w 3"], draws: Draws, share: float | Array) -> Array:
+    """Blurs a `share` of images, so that a soft picture need not mean a long lens."""
+    return gaussian_blur(image, draws.chance(share) * draws.log_uniform(0.7, 9.0))
+
+
+def retouch(photo: Float[Array, "h w 3"], draws: Draws, share: float) -> tuple[Array, Array]:
+    """A `share` of photos are dimmed after clipping and get a white caption. Also gives the gain."""
+    is_retouched = draws.chance(share)
+    gain = jnp.where(is_retouched, draws.log_uniform(0.25, 1.0), 1.0)
+    down, across = (
+        jnp.abs(jnp.linspace(0, 1, size) - draws.uniform(0, 1)) < draws.uniform(0.01, reach)
+        for size, reach in zip(photo.shape[:2], (0.05, 0.2), strict=True)
+    )
+    return jnp.where((is_retouched & down[:, None] & across)[..., None], 1, gain * photo), gain

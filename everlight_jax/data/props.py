@@ -15,8 +15,7 @@ from everlight_jax.data.draws import Draws
 from everlight_jax.geometry.blur import cosine_blur
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import resize_map
-from everlight_jax.geometry.sampling import sample_map
-from everlight_jax.geometry.sphere import luminance
+from everlight_jax.geometry.sampling import sample_image, sample_map
 from everlight_jax.lights.gaussians import Lights
 
 COUNT = 8
@@ -60,16 +59,25 @@ class Props(NamedTuple):
         return jnp.maximum(enter, 0), jnp.where(self.is_there & is_ahead, chord, -FAR)
 
 
+class Staging(NamedTuple):
+    is_crowded: Bool[Array, ""]
+    is_close_up: Bool[Array, ""]  # One prop is the subject, and stands on a table.
+
+
 def add_props(
     backdrop: Float[Array, "h w 3"],
     camera: Camera,
     residual: Float[Array, "H W 3"],
     lights: Lights,
+    paint: Float[Array, "P Q 3"],
+    staging: Staging,
     draws: Draws,
-    is_crowded: Bool[Array, ""],
 ) -> Float[Array, "h w 3"]:
-    """The view's radiance with props in it, and their shadows on the backdrop's ground."""
-    props = _scatter(camera, draws, is_crowded)
+    """The view's radiance with props in it, and their shadows on the backdrop's ground.
+
+    Surfaces take their patterns from `paint`, a picture of logarithms around zero.
+    """
+    props, reach = _scatter(camera, draws, staging)
     rays = _vector(camera.rays(*backdrop.shape[:2]).reshape(-1, 3))
     origin = _vector(jnp.zeros(3))
     distances, chords = props.meet(origin, rays)
@@ -82,7 +90,7 @@ def add_props(
     local = hit.local(_plus(point, hit.centre, -1))
     normal = _unit(_normal(hit, local))
     normal = _vector(jnp.where(is_prop[:, None], jnp.stack(normal, -1), jnp.array([0.0, 1, 0])))
-    point = _plus(point, normal, 0.01)
+    point = _plus(point, normal, 0.002)
 
     sky = sample_map(cosine_blur(resize_map(residual, 8), 1), jnp.stack(normal, axis=-1))
     unshadowed, lit, highlight = sky, sky * _openness(props, point, normal)[:, None], 0.0
@@ -92,35 +100,67 @@ def add_props(
         towards, sigma = _vector(lights.direction[slot]), lights.sigma[slot]
         facing = jnp.maximum(_dot(normal, towards), 0)[:, None] * lights.flux[slot] / jnp.pi
         unshadowed += facing
+        if slot == 0:
+            facing *= _dappling(point, towards, sigma, reach, draws)[:, None]
         if slot < SHADOWED_LIGHTS:
             distance, chord = props.meet(point, towards)
-            softness = 2 * sigma * distance + 0.004
+            softness = 2 * sigma * distance + 0.002
             facing *= jnp.min(jax.nn.sigmoid(-chord / softness), axis=0)[:, None]
             power = 1 / (1 / gloss + sigma**2)
             halfway = jnp.maximum(_dot(normal, _unit(_plus(towards, rays, -1))), 0)
             highlight += facing * ((power + 8) / 8 * halfway**power)[:, None]
         lit += facing
 
-    shine = (0.04 * draws.chance(0.4, COUNT))[index, None]
-    surface = _albedo(index, local, draws) * lit + shine * highlight
+    # The table is one more surface, after the props.
+    place = tuple(jnp.where(is_prop, a, b / reach) for a, b in zip(local, point, strict=True))
+    albedo = _albedo(jnp.where(is_prop, index, COUNT), place, paint, staging.is_close_up, draws)
+    shine = (0.04 * draws.chance(0.4, COUNT))[index, None] * is_prop[:, None]
+    has_table = staging.is_close_up & draws.chance(0.7)
+    table_ends = -props.centre[2][0, 0] + reach * draws.log_uniform(0.5, 8)
+    is_table = has_table & (rays[1] < 0) & (-point[2] < table_ends)
     ground = backdrop.reshape(-1, 3) * jnp.where(rays[1][:, None] < 0, lit / (unshadowed + 1e-9), 1)
-    return jnp.where(is_prop[:, None], surface, ground).reshape(backdrop.shape)
+    seen = jnp.where((is_prop | is_table)[:, None], albedo * lit + shine * highlight, ground)
+    return seen.reshape(backdrop.shape)
 
 
-def _scatter(camera: Camera, draws: Draws, is_crowded: Array) -> Props:
-    """Props stand in and around the view, from furniture's size to a building's."""
-    shape = (COUNT, 1)
-    azimuth = jnp.radians(camera.fov_deg) * draws.uniform(-0.62, 0.62, *shape)
+def _scatter(camera: Camera, draws: Draws, staging: Staging) -> tuple[Props, Array]:
+    """Props in and around the view, and half the width of the frame where they stand."""
+    shape, fov = (COUNT, 1), jnp.radians(camera.fov_deg)
     lowest = camera.pitch_deg - jnp.degrees(jnp.arctan(camera.frame_size()[1] / 2))
     nearest = 1 / jnp.tan(jnp.radians(jnp.clip(-lowest, 18, 48)))
     distance = nearest * draws.log_uniform(1.15, 4.0, *shape)
-    size = distance * jnp.radians(camera.fov_deg) * draws.log_uniform(0.035, 0.15, *shape)
+    azimuth = fov * draws.uniform(-0.62, 0.62, *shape)
+    far = distance * jnp.sin(azimuth), distance * jnp.cos(azimuth)
+    far_size = distance * fov * draws.log_uniform(0.035, 0.15, *shape)
+
+    # A close-up's props gather where the camera's axis meets the ground, the first in the middle.
+    dip = jnp.radians(jnp.clip(5 - camera.pitch_deg, 8, 85))
+    reach = jnp.tan(fov / 2) / jnp.sin(dip)
+    is_subject = (jnp.arange(COUNT) == 0)[:, None]
+    offsets = reach * jnp.where(is_subject, 0.25, 1.0) * draws.uniform(-1, 1, 2, *shape)
+    near = offsets[0], 1 / jnp.tan(dip) + offsets[1]
+    near_size = reach * draws.log_uniform(0.08, 0.25, *shape) * jnp.where(is_subject, 2.6, 1.0)
+
+    right, ahead, size = jnp.where(
+        staging.is_close_up, jnp.stack([*near, near_size]), jnp.stack([*far, far_size])
+    )
     width, height, depth = size * draws.log_uniform(0.45, 1.7, 3, *shape)
     height *= jnp.where(draws.chance(0.35, *shape), 2.2, 1.0)
-    centre = distance * jnp.sin(azimuth), height - 1, -distance * jnp.cos(azimuth)
-    is_there = draws.chance(jnp.where(is_crowded, 0.85, 0.4), *shape)
-    heading, is_box = draws.uniform(0, jnp.pi, *shape), draws.chance(0.6, *shape)
-    return Props(centre, (width, height, depth), heading, is_box, is_there)
+    height = jnp.where(staging.is_close_up, jnp.minimum(height, 0.15 + 0.25 * ahead), height)
+    is_there = draws.chance(jnp.where(staging.is_crowded, 0.85, 0.4), *shape)
+    is_there |= is_subject & staging.is_close_up & draws.chance(0.85)
+    heading, is_box = draws.uniform(0, jnp.pi, *shape), draws.chance(0.5, *shape)
+    props = Props((right, height - 1, -ahead), (width, height, depth), heading, is_box, is_there)
+    return props, jnp.where(staging.is_close_up, reach, nearest)
+
+
+def _dappling(point: Vector, towards: Vector, sigma: Array, reach: Array, draws: Draws) -> Array:
+    """The share of the main light that gets past leaves or blinds out of view, if there are any."""
+    x, _, z = _plus(point, towards, -(point[1] + 1) / jnp.maximum(towards[1], 0.1))
+    waves = draws.normal(2, 7, 1) * draws.log_uniform(1.5, 14) / reach
+    pattern = jnp.sin(waves[0] * x + waves[1] * z + draws.uniform(0, 7, 7, 1)).sum(axis=0)
+    passing = jax.nn.sigmoid((pattern + draws.uniform(-0.5, 2)) / (0.1 + 20 * sigma))
+    return jnp.where(draws.chance(0.25), passing, 1)
 
 
 def _normal(hit: Props, local: Vector) -> Vector:
@@ -140,16 +180,18 @@ def _openness(props: Props, point: Vector, normal: Vector) -> Array:
     return jnp.prod(1 - 0.8 * jnp.minimum(cover, 1) * props.is_there, axis=0)
 
 
-def _albedo(index: Array, local: Vector, draws: Draws) -> Array:
-    """Mostly dull colours, with bands and blotches so that paint is not mistaken for shading."""
-    hue = jnp.exp(draws.uniform(0, 0.6, COUNT, 1) ** 1.5 * draws.normal(COUNT, 3))
-    hue *= jnp.array([1.1, 1.0, 0.85])
-    color = draws.log_uniform(0.08, 0.8, COUNT, 1) * hue / luminance(hue)[:, None]
-    waves = draws.log_uniform(2, 25, COUNT, 3)[index]
-    x, y, z = (jnp.sin(waves[:, axis] * local[axis]) for axis in range(3))
-    pattern = jnp.tanh(3 * (y + (x + z) * draws.uniform(0, 1, COUNT)[index]))
-    contrast = draws.uniform(0, 0.7, COUNT) ** 2
-    return jnp.minimum(color[index] * jnp.exp(contrast[index] * pattern)[:, None], 0.9)
+def _albedo(index: Array, place: Vector, paint: Array, is_vivid: Array, draws: Draws) -> Array:
+    """Patterned, so that paint is not mistaken for shading, nor a subject's colour for the light's."""
+    count = COUNT + 1
+    saturation = draws.uniform(0, jnp.where(is_vivid, 1.25, 0.7), count, 1) ** 2
+    hue = jnp.exp(saturation * (draws.normal(count, 3) + jnp.array([0.5, 0.0, -0.6])))
+    color = draws.log_uniform(0.1, 0.9, count, 1) * hue / hue.max(axis=-1, keepdims=True)
+    scale, start = draws.log_uniform(0.03, 0.3, count)[index], draws.uniform(0, 2, count, 2)[index]
+    x, y, z = place
+    u, v = start[:, 0] + scale * (x + 0.6 * z), start[:, 1] + 2 * scale * (0.8 * z - y)
+    pattern = sample_image(paint, u, jnp.abs(v % 2 - 1), wrap=True)
+    contrast = draws.uniform(0, 1, count)[index, None]
+    return jnp.minimum(color[index] * jnp.exp(contrast * pattern), 0.9)
 
 
 def _vector(array: Array) -> Vector:

@@ -1,12 +1,12 @@
 """The frozen backbones' published checkpoints: from a folder, the local cache or Hugging Face."""
 
 import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from everlight_jax.errors import EverLightError
 
@@ -20,10 +20,29 @@ class Backbone(NamedTuple):
 
 
 DINOV2 = Backbone("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
+DINOV2_BASE = Backbone("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415")
 RESNET18 = Backbone("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 
 
-def read_backbone(backbone: Backbone) -> dict[str, np.ndarray]:
+class _Tensors(Mapping[str, np.ndarray]):
+    """Each is read when it is asked for, so that unused blocks cost neither time nor memory."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = safetensors.safe_open(path, "numpy")
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._file.keys():  # noqa: SIM118
+            raise KeyError(name)
+        return self._file.get_tensor(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._file.keys())
+
+    def __len__(self) -> int:
+        return len(self._file.keys())
+
+
+def read_backbone(backbone: Backbone) -> Mapping[str, np.ndarray]:
     """The checkpoint's tensors. It is downloaded once; later calls touch no network."""
     relative = Path(backbone.repository.split("/")[1], FILE)
     remedy = (
@@ -43,7 +62,7 @@ def read_backbone(backbone: Backbone) -> dict[str, np.ndarray]:
                 f"{backbone.repository}: the backbone could not be downloaded ({cause}). {remedy}"
             ) from error
     try:
-        return safetensors.numpy.load_file(path)
+        return _Tensors(path)
     except (OSError, safetensors.SafetensorError) as error:
         raise EverLightError(f"{path}: the backbone is missing or damaged. {remedy}") from error
 

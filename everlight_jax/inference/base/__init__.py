@@ -1,0 +1,1 @@
+"""How `base` turns its networks' outputs into lights and surroundings."""

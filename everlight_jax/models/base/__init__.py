@@ -1,0 +1,1 @@
+"""What `base` adds to the paper's networks."""
