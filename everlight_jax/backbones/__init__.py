@@ -1,1 +1,1 @@
-"""Frozen, published networks in Linen: DINOv2, ResNet and Inception."""
+"""Frozen, published networks in Linen: DINOv2 and Inception."""

@@ -20,8 +20,6 @@ class Backbone(NamedTuple):
 
 
 DINOV2 = Backbone("facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056")
-DINOV2_BASE = Backbone("facebook/dinov2-base", "f9e44c814b77203eaa57a6bdbbd535f21ede1415")
-RESNET18 = Backbone("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 
 
 class _Tensors(Mapping[str, np.ndarray]):

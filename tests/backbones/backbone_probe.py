@@ -4,7 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from everlight_jax.configs.base import get_config
+from everlight_jax.io.backbones import Backbone
+
 FIXTURE = Path(__file__).with_name("backbone_outputs.npz")
+BASE = Backbone(*(get_config().predictor.model[key] for key in Backbone._fields))
 
 
 def picture(height, width):

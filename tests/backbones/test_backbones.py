@@ -1,30 +1,31 @@
-"""Our backbones against outputs that record_backbones.py took from transformers and timm."""
+"""Our DINOv2 against outputs that record_backbones.py took from transformers."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from everlight_jax.backbones.dinov2 import Dinov2, convert_dinov2
-from everlight_jax.backbones.resnet import ResNet18, convert_resnet
-from everlight_jax.io.backbones import DINOV2, RESNET18, read_backbone
-from tests.backbones.backbone_probe import FIXTURE, picture, probe
+from everlight_jax.backbones.dinov2 import PATCH, Dinov2, convert_dinov2
+from everlight_jax.io.backbones import DINOV2, read_backbone
+from tests.backbones.backbone_probe import BASE, FIXTURE, picture, probe
 
 
 @pytest.mark.parametrize(
-    ("name", "backbone", "module", "convert", "size"),
+    ("name", "backbone", "module", "grid", "dtype", "tolerance"),
     [
-        ("dinov2", DINOV2, Dinov2(), convert_dinov2, (224, 224)),
-        ("resnet", RESNET18, ResNet18(), convert_resnet, (64, 96)),
+        ("small", DINOV2, Dinov2(), 16, np.float32, 1e-4),
+        ("base", BASE, Dinov2(768, 10), 14, jnp.bfloat16, 0.03),
     ],
-    ids=["dinov2", "resnet"],
+    ids=["small", "base as it is shipped"],
 )
-def test_every_layer_matches_the_original(name, backbone, module, convert, size):
-    params = convert(read_backbone(backbone))
+def test_every_block_matches_the_original(name, backbone, module, grid, dtype, tolerance):
+    params = convert_dinov2(read_backbone(backbone), module.depth, grid, dtype)
     with jax.default_matmul_precision("highest"):
-        layers = jax.jit(module.apply)({"params": params}, picture(*size))
-    if name == "dinov2":
-        layers = layers[:, :, 1:]  # Every patch attends to the class token, and so checks it too.
-    for layer, expected in zip(layers, np.load(FIXTURE)[name], strict=True):
+        blocks = jax.jit(module.apply)({"params": params}, picture(grid * PATCH, grid * PATCH))
+    # Every patch attends to the class token, and so checks it too.
+    for block, expected in zip(
+        blocks[:, :, 1:], np.load(FIXTURE)[name][: module.depth], strict=True
+    ):
         scale = np.abs(expected).max()
         assert scale > 0.1
-        np.testing.assert_allclose(probe(layer), expected, rtol=0, atol=1e-4 * scale)
+        np.testing.assert_allclose(probe(block), expected, rtol=0, atol=tolerance * scale)
