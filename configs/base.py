@@ -1,13 +1,9 @@
-"""The shipped weights: the paper's modules, with what a small dataset needs.
+"""The shipped weights: what a small dataset lacks is borrowed from a backbone and from guides.
 
-    everlight dataset build panoramas/ --out data/ --height 512
-    everlight train predictor --config base --data data/ --workdir run/
-    everlight train meter --config base --data data/ --workdir run/
-    everlight train generator --config base --data data/ --workdir run/
+    launch/base.sh panoramas/ run/
 
-On one H200 the predictor and the generator each compile in under three minutes, and the generator
-then trains in about five. The meter takes 45 minutes on one CPU core. launch/base.sh runs the full
-recipe, and docs/model-card.md has the scores to expect.
+That builds the dataset, trains both stages and builds the bank of guides. docs/model-card.md has
+the time that it takes and the scores to expect. All of `model` is stored with the weights.
 """
 
 from ml_collections import ConfigDict
@@ -17,93 +13,128 @@ from everlight_jax.configs.lifter import lifter_config
 
 
 def get_config() -> ConfigDict:
-    scenes = {"stretch": 0.25, "tint": 0.08, "saturation": 0.25}
-    weights = {"ambient": 1.0, "radiance": 2.0, "light_places": 0.5}
-    weights |= {"sun_presence": 0.2, "sun_place": 0.3, "sun_flux": 0.2}
-    weights |= {"fov": 0.02, "pitch": 0.05, "roll": 0.1, "perspective": 8.0}
-    predictor = loop_config(
-        steps=2_500,
-        batch_size=96,
-        panorama_height=512,
+    stages = {"predictor": _predictor(), "generator": _generator()}
+    return ConfigDict(stages | {"lifter": lifter_config(smoke=False)}).lock()
+
+
+def _predictor() -> ConfigDict:
+    weights = {"exposure": 1.0, "color": 1.0, "shading": 1.0, "ambient": 1.0}
+    weights |= {"light_places": 0.5, "light_amount": 0.3, "outdoor": 0.3}
+    weights |= {"sun_presence": 0.5, "sun_place": 1.0, "sun_flux": 0.3}
+    weights |= {"sun_in_view": 1.0, "clipped_off": 0.5}
+    weights |= {"fov": 2.0, "pitch": 0.06, "roll": 0.1, "perspective": 10.0}
+    augment = {"stretch": 0.2, "saturation": 0.2, "tint": 0.06, "develop": 0.4, "retouch": 0.04}
+    augment |= {"defocus": 0.05, "long_lens": 0.1, "at_light": 0.1}
+    augment |= {"props": 0.1, "staged": 0.06, "close_up": 0.16}
+    return loop_config(
+        steps=4_000,
+        batch_size=64,
         ema_half_life=10_000.0,
+        save_every=1_000,
+        validate_every=1_000,
+        validation_batches=12,
+        learning_rate=2e-3,
+        weight_decay=0.1,
+        weights=weights,
+        lifted_weight=0.25,
+        augment=augment,
+        calibration_views=6_144,
+        folds=0,  # To cross-validate, the training locations are dealt into so many folds,
+        fold=0,  # and this one is held out.
+        cache={
+            "views": 24_576,  # Each takes 215 KB.
+            "views_per_panorama": 8,
+            "lifted_rounds": (2, 5),  # Lifted panoramas are visited in 2 of 5 rounds.
+            "folder": "",  # The workdir, unless runs are to share the cache.
+        },
+        model={
+            "kind": "base",
+            "repository": "facebook/dinov2-base",
+            "revision": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+            "extractor": {
+                "width": 768,
+                "blocks": (6, 7, 8, 9, 10),
+                "token_block": 8,
+                "grid": 14,
+                "softness": 0.6,
+                "headroom": 20.0,
+                "clipped": 0.97,
+            },
+            "network": {
+                "components": 768,
+                "width": 96,
+                "dropout": 0.3,
+                "amount_noise": 1e-3,
+                "shape_noise": 3e-4,
+                "kind_noise": 1e-3,
+                "direction_noise": 2e-4,
+                "reader_width": 64,
+                "reader_blocks": 2,
+                "reader_dropout": 0.1,
+            },
+            "mirror_average": False,
+            "sun": {"chance": 0.5, "lowest_deg": 1.0, "margin_deg": 3.0, "doubt_sigma": 0.5},
+            "view": {"height": 256, "clipped": 0.985, "dimmest_white": 0.8},
+            "ranking": {
+                "count": 16,
+                "place": 1.0,
+                "popularity": 0.5,
+                "outdoor": 0.3,
+                "structure": 0.1,
+                "color": 0.1,
+                "profile": 0.15,
+                "lamps": 0.2,
+                "sunny": 0.1,
+                "sun_place": 0.15,
+                "sky": 0.2,
+            },
+            "lamps": {
+                "height": 64,
+                "reach": 0.7,
+                "unclaimed": 0.02,
+                "widest": 0.2,
+                "faintest": 0.015,
+            },
+            "fit": {"max_lights": 6, "max_sigma": 0.25, "saddle": 0.9, "steps": 8},
+            "spill": {"share": 0.012, "narrowing": 0.75, "rounds": 5, "narrowest": 0.03},
+        },
+    )
+
+
+def _generator() -> ConfigDict:
+    return loop_config(
+        steps=3_000,
+        batch_size=16,
+        panorama_height=64,
+        ema_half_life=2_000.0,
         save_every=500,
         validate_every=500,
         validation_batches=8,
-        learning_rate=8e-4,
-        weight_decay=0.1,
-        blur_exponents=(1, 10, 80),
-        weights=weights,
-        augment=scenes | {"develop": 0.5, "props": 0.3, "staged": 0.2},
-        model={
-            "height": 64,
-            "map_height": 32,
-            "channels": (24, 48, 64, 96, 96, 96),
-            "dropout": 0.2,
-            "sun_head": True,
-            "backbone_layers": (4, 8, 12),
-            "token_width": 128,
-            "token_blocks": 2,
-            "mirror_average": True,
-        },
-    )
-    meter = loop_config(
-        steps=170,
-        batch_size=8,
-        panorama_height=512,
-        ema_half_life=100.0,
-        log_every=5,
-        save_every=25,
-        validate_every=0,
-        validation_batches=8,
-        learning_rate=1e-3,
+        learning_rate=1.5e-2,
         weight_decay=0.0,
-        views_per_panorama=16,
-        calibration_views=2_560,  # They set the principal components.
-        memory=24_576,  # The latest views, which updates draw on.
-        updates=8,  # In each step.
-        update_size=128,
-        augment=scenes | {"develop": 0.5, "props": 0.15, "staged": 0.12},
-        model={
-            "class_layers": (6, 8, 9, 10),
-            "patch_layers": (8, 12),
-            "foreground_layer": 10,
-            "components": 768,
-            "width": 96,
-            "dropout": 0.3,
-        },
-    )
-    generator = loop_config(
-        steps=8_931,
-        panorama_height=512,
-        validate_every=500,
-        validation_batches=1,
-        learning_rate=2e-3,
-        views_per_panorama=1,
-        light_jitter=1.0,
-        augment=scenes | {"tint": 0.12, "develop": 0.0, "props": 0.0, "staged": 0.0},
-        discriminator={
-            "kind": "projected",
-            "channels": (128,),
-            "learning_rate": 4e-4,
-            "weights": {"pixels": 8.0, "features": 4.0, "border": 3.0},
+        weights={"border": 0.5, "relighting": 1.0, "roughness": 1.0},
+        ambient_error=0.25,
+        border_exponent=40.0,
+        augment={
+            "stretch": 0.25,
+            "saturation": 0.2,
+            "tint": 0.1,
+            "long_lens": 0.1,
+            "at_light": 0.1,
         },
         model={
-            "height": 256,
-            "channels": (64, 96, 128, 192, 256, 256),
-            "light_channels": (8, 16, 32, 64, 64, 64),
-            "code_size": 256,
-            "light_code_size": 64,
-            "latent_size": 128,
-            "mapper_layers": 2,
-            "dropout": 0.5,
-            "light_encoder": True,
-            "patch": 2,
-            "light_blurs": (0.0, 0.12, 0.4),
-            "spatial_inputs": True,
-            "scene_size": 24,
-            "echo": True,
-            "calm": True,
+            "kind": "base",
+            "network": {
+                "height": 32,
+                "channels": (16, 32, 48, 48),
+                "light_channels": (8, 16, 16),
+                "code_size": 64,
+                "light_code_size": 128,
+                "light_blurs": (0.1, 0.3, 0.7),
+                "light_encoder": True,
+            },
+            "evening_exponent": 6.0,
+            "border": {"height": 256, "reach_deg": 9.0, "reach_share": 0.35, "brightest": 3.0},
+            "matching": {"exponent": 2.0, "rounds": 24, "limit": 3.0, "onset_deg": 20.0},
         },
     )
-    stages = {"predictor": predictor, "meter": meter, "generator": generator}
-    return ConfigDict(stages | {"lifter": lifter_config(smoke=False)}).lock()

@@ -14,7 +14,18 @@ from typing import Annotated, NoReturn
 import typer
 
 from everlight_jax.cache import use_compilation_cache
-from everlight_jax.cli import dataset, edit, estimate, evaluate, export, fit, serve, train, weights
+from everlight_jax.cli import (
+    dataset,
+    edit,
+    estimate,
+    evaluate,
+    export,
+    fit,
+    guides,
+    serve,
+    train,
+    weights,
+)
 from everlight_jax.cli.terminal import report_error, report_warning
 from everlight_jax.errors import EverLightError, UsageError
 
@@ -34,6 +45,7 @@ app.command()(export.export)
 app.command()(fit.fit)
 app.add_typer(dataset.app, name="dataset")
 app.command()(train.train)
+app.command()(guides.guides)
 app.command()(weights.weights)
 app.command()(evaluate.evaluate)
 

@@ -64,7 +64,7 @@ def defocus(image: Float[Array, "h w 3"], draws: Draws, share: float | Array) ->
 
 
 def retouch(photo: Float[Array, "h w 3"], draws: Draws, share: float) -> tuple[Array, Array]:
-    """A `share` of photos are dimmed after clipping and get a white caption. Also gives the gain."""
+    """Dims a `share` of photos after clipping, and adds a white caption. Also gives the gain."""
     is_retouched = draws.chance(share)
     gain = jnp.where(is_retouched, draws.log_uniform(0.25, 1.0), 1.0)
     down, across = (

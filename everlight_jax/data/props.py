@@ -181,7 +181,7 @@ def _openness(props: Props, point: Vector, normal: Vector) -> Array:
 
 
 def _albedo(index: Array, place: Vector, paint: Array, is_vivid: Array, draws: Draws) -> Array:
-    """Patterned, so that paint is not mistaken for shading, nor a subject's colour for the light's."""
+    """Patterned and coloured, so that paint is mistaken neither for shading nor for light."""
     count = COUNT + 1
     saturation = draws.uniform(0, jnp.where(is_vivid, 1.25, 0.7), count, 1) ** 2
     hue = jnp.exp(saturation * (draws.normal(count, 3) + jnp.array([0.5, 0.0, -0.6])))

@@ -78,7 +78,7 @@ def sample_views(
     size: int = 224,
     count: int = 1,
 ) -> Views:
-    """`count` views of each panorama, with maps of `height` rows and photos `size` pixels a side."""
+    """`count` views of each panorama, with maps of `height` rows and photos of `size` pixels."""
     settings, panoramas = Augment(**augment), len(batch.threshold)
 
     def views_of(panorama: Panoramas, draws: Draws) -> Views:

@@ -1,4 +1,4 @@
-"""The stages by name. Each is imported only when it is trained."""
+"""The stages by name and kind. Each is imported only when it is trained."""
 
 from ml_collections import ConfigDict
 
@@ -7,14 +7,19 @@ from everlight_jax.training.stage import Stage
 
 
 def make_stage(name: str, config: ConfigDict) -> Stage:
+    is_base = config.model.get("kind") == "base"
+    if name == "predictor" and is_base:
+        from everlight_jax.training.base.predictor import CachedPredictorStage
+
+        return CachedPredictorStage(config)
     if name == "predictor":
         from everlight_jax.training.predictor import PredictorStage
 
         return PredictorStage(config)
-    if name == "meter":
-        from everlight_jax.training.meter import MeterStage
+    if name == "generator" and is_base:
+        from everlight_jax.training.base.generator import GuidedGeneratorStage
 
-        return MeterStage(config)
+        return GuidedGeneratorStage(config)
     if name == "generator":
         from everlight_jax.training.generator import GeneratorStage
 
@@ -23,4 +28,4 @@ def make_stage(name: str, config: ConfigDict) -> Stage:
         from everlight_jax.training.lifter import LifterStage
 
         return LifterStage(config)
-    raise UsageError(f"{name}: no such stage. Give predictor, meter, generator or lifter.")
+    raise UsageError(f"{name}: no such stage. Give predictor, generator or lifter.")

@@ -33,6 +33,11 @@ class Features(NamedTuple):
     cells: Float[Array, "*b 2*G 2*G 9"]
     level: Float[Array, " *b"]  # The mean luminance, to which all radiance is relative.
 
+    def scene(self) -> Float[Array, "*b F"]:
+        """What kind of place the photo shows: the last block's class token and mean token."""
+        last = self.summary[..., -1, :, :].astype(jnp.float32)
+        return jnp.concatenate([last[..., 0, :], last[..., 1:, :].mean(axis=-2)], axis=-1)
+
 
 CLIPPED_SHARE, PLATEAU_SHARE, OBSERVED_SHARE = 6, 7, 8
 
@@ -66,9 +71,12 @@ class Extractor:
     def convert(self, tensors: Mapping[str, np.ndarray]) -> dict[str, Any]:
         return convert_dinov2(tensors, self.depth, self.grid, jnp.bfloat16)
 
+    def shrink(self, photo: Float[Array, "h w 4"]) -> Float[Array, "S S 4"]:
+        return jax.image.resize(photo, (self.size, self.size, 4), "linear")
+
     def expose(self, photo: Float[Array, "h w 4"]) -> Exposed:
         """`photo` is linear, with premultiplied alpha."""
-        color, alpha = split_alpha(jax.image.resize(photo, (self.size, self.size, 4), "linear"))
+        color, alpha = split_alpha(self.shrink(photo))
         brightness, seen = luminance(color)[..., None], jnp.maximum(alpha.sum(), 1e-6)
         floor = 0.02 * photo_level(color, alpha)
         typical = jnp.exp(jnp.sum(jnp.log(jnp.maximum(brightness, 0) + floor) * alpha) / seen)

@@ -54,11 +54,12 @@ class ExampleCache:
         self._each = leaves[0].shape[0]
         self._shard = functools.cache(lambda number: np.load(self._path(number), mmap_mode="r"))
 
-    def fill(self, first: int = 0) -> None:
-        """Computes the shards that are missing, starting from `first` and going round."""
+    def fill(self, start: float = 0.0) -> None:
+        """Computes the shards that are missing, going round from this share of the way."""
+        self._folder.mkdir(parents=True, exist_ok=True)
         positions = np.arange(len(self._records))
         shards = np.split(positions, positions[SHARD_PANORAMAS::SHARD_PANORAMAS])
-        for number in np.roll(np.arange(len(shards)), -first):
+        for number in np.roll(np.arange(len(shards)), -int(start * len(shards))):
             size = len(shards[number]) * self._each
             if not self._path(number).exists() or len(np.load(self._path(number), "r")) < size:
                 say(f"Caching the backbone's features: part {number + 1} of {len(shards)}")

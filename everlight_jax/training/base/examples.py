@@ -12,8 +12,7 @@ from everlight_jax.data.views import sample_views
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.models.base.features import Extractor, Features, by_cell
-
-MAP_HEIGHT = 16
+from everlight_jax.models.base.predictor import MAP_HEIGHT
 
 
 class Examples(NamedTuple):

@@ -1,0 +1,86 @@
+"""The surroundings of `base`: a guide, made to belong to the photo and to its current lights.
+
+guide ─ line up ─ tint to the ambient light ─► × G's gain ─► × matching gain ─► join the photo
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, ArrayLike, Float
+
+from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.inference.base.border import Border, reflect
+from everlight_jax.inference.promises import lighting_gain
+from everlight_jax.inference.settings import from_config
+from everlight_jax.inference.types import Guide, Params, Prediction
+from everlight_jax.lights.gaussians import Lights
+from everlight_jax.models.base.generator import GuidedGenerator
+from everlight_jax.models.base.guide import decode_guide, line_up, tinting_gain
+
+
+@dataclasses.dataclass(frozen=True)
+class Matching:
+    """The promise that a seed, and so a guide, keeps the lighting."""
+
+    exponent: float
+    rounds: int
+    limit: float
+    onset_deg: float  # The gain grows from nothing over this distance from the photo.
+
+
+@dataclasses.dataclass(frozen=True)
+class BaseGenerator:
+    network: GuidedGenerator
+    evening_exponent: float
+    border: Border
+    matching: Matching
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> "BaseGenerator":
+        return from_config(cls, config)
+
+    def texture(
+        self,
+        params: Params,
+        view: Float[Array, "H W 4"],
+        prediction: Prediction,
+        lights: Lights,
+        seed: ArrayLike,
+        guide: Guide | None,
+    ) -> Float[Array, "h w 3"]:
+        """Without a guide, the ambient light stands in for one."""
+        height, reflection = self.network.height, reflect(view, prediction.camera, self.border)
+        ambient = _at_height(prediction.ambient, height)
+        plain = jnp.broadcast_to(ambient.mean(axis=1, keepdims=True), ambient.shape)
+        detail = decode_guide(line_up(*guide)) if guide else upsample_map(plain, 4 * height)
+        small, small_view = resize_map(detail, height), resize_map(view, height)
+        tint = tinting_gain(small, ambient, self.evening_exponent)
+
+        cases = (small * jnp.exp(tint), lights), (plain, lights), (plain, prediction.lights)
+        conditions = [self.network.conditions(small_view, *case) for case in cases]
+        batch = jax.tree.map(lambda *each: jnp.stack(each), *conditions)
+        gains: Any = self.network.apply({"params": params["generator"]}, batch)
+        # The ambient light was predicted with the estimated lights. An edit changes it as it would
+        # change a plain guide, which is the same for every seed.
+        wanted = ambient * jnp.exp(gains[1] - gains[2])
+
+        gain, matching = tint + gains[0], self.matching
+        own = resize_map(reflection.outside * (1 - reflection.weight), height)
+        onset = jnp.clip(resize_map(reflection.distance_deg, height) / matching.onset_deg, 0, 1)
+        gain += lighting_gain(
+            *(small * jnp.exp(gain) * own, wanted * own, onset**2 * (3 - 2 * onset)),
+            *(matching.exponent, matching.rounds, matching.limit),
+        )
+        texture = detail * upsample_map(jnp.exp(upsample_map(gain, 4 * height)), len(detail))
+        # A plate's lamp must not get a twin.
+        mirrored = jnp.minimum(reflection.color, self.border.brightest * wanted.max())
+        joined = jnp.concatenate([mirrored * reflection.weight, reflection.weight], axis=-1)
+        joined = _at_height(joined, len(texture))
+        return texture * (1 - joined[..., 3:]) + joined[..., :3]
+
+
+def _at_height(envmap: Array, height: int) -> Array:
+    return (upsample_map if height > len(envmap) else resize_map)(envmap, height)
