@@ -1,76 +1,86 @@
 """Writing an export: the map, the backplate, `scene.json` and the target's own files."""
 
-import hashlib
-import json
+import dataclasses
+import os
+import re
 import shlex
-from os import PathLike
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.export import blender, mitsuba, threejs
-from everlight_jax.export.scene import BACKPLATE, FORMATS, VERSION, Options, Shot, describe
-from everlight_jax.io.atomic import atomic_folder
-from everlight_jax.io.hdr import write_hdr
+from everlight_jax.errors import UsageError
+from everlight_jax.export import blender, cubemap, gltf, mitsuba, threejs, usd
+from everlight_jax.export.options import FORMATS, Options
+from everlight_jax.export.plate import read_plate
+from everlight_jax.export.scene import Scene, Shot, write_scene
+from everlight_jax.io.folders import EXPORT_RECORD, OutputFolder, digest
 from everlight_jax.io.lights_json import write_lights
 
-RENDERERS = {"blender": blender.TARGET, "mitsuba": mitsuba.TARGET, "threejs": threejs.TARGET}
+RENDERERS = {
+    "blender": blender.TARGET,
+    "mitsuba": mitsuba.TARGET,
+    "threejs": threejs.TARGET,
+    "usd": usd.TARGET,
+    "gltf": gltf.TARGET,
+    "cubemap": cubemap.TARGET,
+}
 TARGETS = (*RENDERERS, *FORMATS)
-RECORD = ".everlight-export.json"
+# These take any colour for Rec.709.
+REC709_ONLY = ("mitsuba", "threejs", "gltf", "hdr")
+RECORD_VERSION = 2
 
 
 def export(
     shot: Shot,
     to: str,
-    out: str | PathLike[str],
+    out: str | os.PathLike[str],
     options: Options = Options(),  # noqa: B008
     overwrite: bool = False,
+    plate: str | os.PathLike[str] | None = None,
 ) -> str | None:
-    """Writes the folder `out`, and returns the shell command that opens it.
+    """Writes the folder `out`, and returns the shell command that opens it, if there is one.
 
-    The targets `exr` and `hdr` give the map alone, or the residual map and `lights.json`.
+    `plate` is the photo's file at full size; without it, the shot's own copy serves. The targets
+    `exr` and `hdr` give the map alone, or the residual map and `lights.json`.
     """
     if to not in TARGETS:
         raise UsageError(f"there is no target '{to}'; use one of {', '.join(TARGETS)}")
-    out = Path(out)
-    radiance = np.asarray(shot.residual if options.lamps else shot.envmap)
-    target = RENDERERS.get(to)
-    with atomic_folder(out, last="scene.json") as draft:
-        if target is None:
-            write_hdr(draft / Path(options.map_name).with_suffix(f".{to}"), radiance)
+    if to in REC709_ONLY and options.colorspace != "rec709":
+        others = ", ".join(name for name in TARGETS if name not in REC709_ONLY)
+        raise UsageError(f"{to} takes only Rec.709 colours; {options.colorspace} is for {others}")
+    out, target = Path(out), RENDERERS.get(to)
+    photo = read_plate(Path(plate), shot.photo) if plate and target else shot.photo
+    scene = Scene(shot, photo, options if target else dataclasses.replace(options, format=to))
+    fields = {"version": RECORD_VERSION, "to": to, "photo": shot.photo_hash}
+    hashes: dict[str, str] = {}
+    folder = OutputFolder(out, EXPORT_RECORD, partial(_objection, fields, hashes), overwrite)
+    with folder.write(fields, keep_earlier=True) as draft:
+        if target:
+            write_scene(draft, scene, target)
+        else:
+            scene.write_radiance(draft / scene.options.map_name, scene.radiance)
             if options.lamps:
                 write_lights(draft / "lights.json", shot.lights, shot.camera)
-        else:
-            write_hdr(draft / options.map_name, target.regrid(radiance))
-            shot.photo.to_image().save(draft / BACKPLATE, compress_level=1)
-            scene = describe(shot, target, options)
-            files = {"scene.json": json.dumps(scene, indent=1) + "\n", **target.files(scene)}
-            for name, text in files.items():
-                (draft / name).write_text(text, encoding="utf-8")
-        _record(draft, out, to, overwrite)
-    return None if target is None else target.command.format(shlex.quote(str(out)))
+        hashes.update({file.name: digest(file) for file in sorted(draft.iterdir())})
+    if not (target and target.command):
+        return None
+    *words, name = target.command
+    return " ".join([*words, quoted(out / name)])
 
 
-def _record(draft: Path, out: Path, to: str, overwrite: bool) -> None:
-    """Notes what is being exported, so that the next export can tell it from the user's work."""
-    try:
-        earlier = json.loads((out / RECORD).read_bytes())
-        ours = (
-            dict(earlier["files"]) if (earlier["version"], earlier["to"]) == (VERSION, to) else {}
-        )
-    except (OSError, ValueError, KeyError, TypeError):
-        ours = {}
-    files = {path.name: _digest(path) for path in sorted(draft.iterdir())}
-    for name, new in () if overwrite else files.items():
-        old = out / name
-        if old.exists() and (old.is_dir() or _digest(old) not in (new, ours.get(name))):
-            raise EverLightError(
-                f"{old}: was edited, or is not from this kind of export. "
-                "Choose another folder, or pass --overwrite to replace it."
-            )
-    (draft / RECORD).write_text(json.dumps({"version": VERSION, "to": to, "files": ours | files}))
+def quoted(path: Path, windows: bool = os.name == "nt") -> str:
+    """As one word for the system's shell, which no program takes for an option."""
+    word = os.path.join(os.curdir, path) if str(path).startswith("-") else str(path)
+    if not windows:
+        return shlex.quote(word)
+    # Only double quotes serve both cmd and PowerShell, and no Windows path holds one.
+    return word if re.fullmatch(r"[\w.:\\/-]+", word) else f'"{word}"'
 
 
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
+def _objection(new: dict[str, Any], hashes: dict[str, str], old: dict[str, Any]) -> str | None:
+    if old.get("photo") not in (None, new["photo"]):
+        return "holds another photo's export"
+    changed = [name for name, value in hashes.items() if old["files"].get(name, value) != value]
+    if changed and old.get("to") != new["to"]:
+        return f"its {changed[0]} belongs to another kind of export"
+    return None

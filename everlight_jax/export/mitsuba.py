@@ -1,14 +1,16 @@
 """Mitsuba 3: Y is up, and the photo looks along +Z, where Mitsuba puts a map's centre."""
 
 import functools
+from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 import numpy as np
 
+from everlight_jax.export import ground
 from everlight_jax.export.lamps import clusters
-from everlight_jax.export.scene import Target, template
+from everlight_jax.export.scene import Description, Scene, Target, lamps_of, template, write_texts
 from everlight_jax.geometry.sphere import solid_angles
 
 
@@ -29,7 +31,14 @@ def rows_on_edges(envmap: np.ndarray) -> np.ndarray:
     return rows
 
 
-def _scene_xml(scene: dict[str, Any]) -> str:
+def _write(folder: Path, scene: Scene, description: Description) -> None:
+    scene.write_radiance(folder / description["map"], rows_on_edges(scene.radiance))
+    ground.write_texture(folder, scene)
+    script = template("mitsuba_render.py.tmpl")
+    write_texts(folder, {"scene.xml": _scene_xml(description), "render.py": script})
+
+
+def _scene_xml(scene: Description) -> str:
     root = Element("scene", version="3.0.0")
     camera = scene["camera"]
     defaults = {"spp": 64, "width": camera["width"], "height": camera["height"], "pixels": "rgb"}
@@ -37,11 +46,10 @@ def _scene_xml(scene: dict[str, Any]) -> str:
         SubElement(root, "default", name=name, value=str(value))
     _plugin(root, "integrator", "path", max_depth=("integer", 8))
 
-    height = camera["position"][1]
-    clipping = {"near_clip": ("float", height / 100), "far_clip": ("float", height * 10_000)}
+    clipping = {"near_clip": ("float", camera["near"]), "far_clip": ("float", camera["far"])}
     view = {"fov": ("float", camera["fov_deg"]), "fov_axis": ("string", "x")}
     sensor = _plugin(root, "sensor", "perspective", **view, **clipping)
-    target = np.add(camera["position"], np.multiply(camera["forward"], height))
+    target = np.add(camera["position"], np.multiply(camera["forward"], camera["far"]))
     aim = {"origin": _text(camera["position"]), "target": _text(target), "up": _text(camera["up"])}
     SubElement(SubElement(sensor, "transform", name="to_world"), "lookat", aim)
     _plugin(sensor, "sampler", "independent", sample_count=("integer", "$spp"))
@@ -49,7 +57,7 @@ def _scene_xml(scene: dict[str, Any]) -> str:
     film = _plugin(sensor, "film", "hdrfilm", **size, pixel_format=("string", "$pixels"))
     _plugin(film, "rfilter", "box")
 
-    lamps = [] if scene["map_holds_lights"] else scene["lights"]
+    lamps = lamps_of(scene)
     _plugin(root, "emitter", "envmap", filename=("string", scene["map"]))
     total = sum(sum(light["irradiance"]) * len(light["directions"]) for light in lamps)
     for index, light in enumerate(lamps):
@@ -67,10 +75,14 @@ def _scene_xml(scene: dict[str, Any]) -> str:
     for sphere in scene["spheres"]:
         size = {"center": ("point", sphere["centre"]), "radius": ("float", sphere["radius"])}
         shape = _plugin(root, "shape", "sphere", **size)
-        if sphere["material"] == "mirror":
-            _plugin(shape, "bsdf", "conductor", specular_reflectance=("rgb", 0.9))
+        albedo = "rgb", sphere["albedo"]
+        if sphere["metallic"]:
+            _plugin(shape, "bsdf", "conductor", specular_reflectance=albedo)
+        elif sphere["roughness"] == 1:
+            _plugin(shape, "bsdf", "diffuse", reflectance=albedo)
         else:
-            _plugin(shape, "bsdf", "diffuse", reflectance=("rgb", 0.6))
+            lobe = {"distribution": ("string", "ggx"), "alpha": ("float", sphere["roughness"] ** 2)}
+            _plugin(shape, "bsdf", "roughplastic", diffuse_reflectance=albedo, **lobe)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
 
@@ -90,10 +102,6 @@ TARGET = Target(
     axes=np.diag([-1, 1, -1]),
     # Mitsuba's distant lamps have no size, so only a sun is left as one.
     lamps=functools.partial(clusters, widest=0.02, soft=False),
-    files=lambda scene: {
-        "scene.xml": _scene_xml(scene),
-        "render.py": template("mitsuba_render.py.tmpl"),
-    },
-    command="python {}/render.py",
-    regrid=rows_on_edges,
+    write=_write,
+    command=("python", "render.py"),
 )

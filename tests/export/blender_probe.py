@@ -9,8 +9,16 @@ import bpy
 from mathutils import Matrix, Vector
 
 folder, request = sys.argv[-2], json.loads(sys.argv[-1])
+if "working_space" in request:
+    bpy.ops.wm.set_working_color_space(working_space=request["working_space"])
 runpy.run_path(f"{folder}/scene.py", run_name="__main__")
 scene = bpy.context.scene
+# Blender's own choice of 4096 takes longer than these renders do.
+scene.world.cycles.sampling_method, scene.world.cycles.sample_map_resolution = "MANUAL", 1024
+if "deliver" in request:
+    scene.cycles.samples = request["samples"]
+    scene.render.resolution_percentage = request.get("percentage", 100)
+    bpy.ops.render.render(write_still=True)
 scene.render.image_settings.file_format = "OPEN_EXR"
 scene.cycles.use_denoising = scene.cycles.use_adaptive_sampling = False
 scene.cycles.filter_width, scene.cycles.samples = 1.0, request["samples"]

@@ -3,14 +3,15 @@
 A turn is about the camera's own axis: X to its right, or Y up. All results are linear RGB.
 """
 
-import functools
-import http.server
 import json
+import os
+import re
 import shutil
 import subprocess
-import threading
+import sys
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 
@@ -22,7 +23,33 @@ NODE_MODULES = Path(__file__).parents[1] / "node_modules"
 AHEAD, RIGHT, UP = ("X", 0), ("Y", -90), ("X", 90)
 
 
+def run_blender(script, *arguments, ocio=None):
+    """In the `blender` on the path, or in the Python that $BPY_PYTHON names, which has `bpy`."""
+    if python := os.environ.get("BPY_PYTHON"):
+        command = [python, script, *arguments]
+    else:
+        flags = "--background", "--factory-startup", "--python-exit-code", "1"
+        program = require(shutil.which("blender"), "Blender")
+        command = [program, *flags, "--python", script, "--", *arguments]
+    environment = os.environ | ({"OCIO": str(ocio)} if ocio else {})
+    done = subprocess.run(command, timeout=300, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
+
+
+def blender_version():
+    """The major number."""
+    python = os.environ.get("BPY_PYTHON")
+    asked = [python, "-c", "import bpy; print('Blender', bpy.app.version_string)"]
+    command = asked if python else [require(shutil.which("blender"), "Blender"), "--version"]
+    return int(re.search(r"Blender (\d+)", subprocess.check_output(command, text=True))[1])
+
+
 class Blender:
+    def deliver(self, folder, ocio=None, **request):
+        """Renders with the scene's own settings, as a user does, but with fewer samples."""
+        self._run(folder, ocio, deliver=True, samples=24, **request)
+        return folder / "render"
+
     def views(self, folder, turns):
         return self._probe(folder, len(turns), turns=turns, samples=16)
 
@@ -31,19 +58,21 @@ class Blender:
         return images.mean(axis=(1, 2))
 
     def _probe(self, folder, count, **request):
-        script = Path(__file__).with_name("blender_probe.py")
-        program = require(shutil.which("blender"), "Blender")
-        flags = "--background", "--factory-startup", "--python-exit-code", "1"
-        command = [program, *flags, "--python", script, "--", folder, json.dumps(request)]
-        subprocess.run(command, check=True, timeout=300)
+        self._run(folder, **request)
         return np.stack([read_hdr(folder / f"probe{index}.exr") for index in range(count)])
+
+    def _run(self, folder, ocio=None, **request):
+        script = Path(__file__).with_name("blender_probe.py")
+        run_blender(script, folder, json.dumps(request), ocio=ocio)
 
 
 class Mitsuba:
     def __init__(self):
+        import drjit
         import mitsuba
 
         mitsuba.set_variant("scalar_rgb")
+        drjit.set_thread_count(2)  # With one, loading a map never ends.
         self.mi = mitsuba
 
     def views(self, folder, turns):
@@ -111,6 +140,20 @@ class Three:
         """The plane is dark, so that a sun does not clip the canvas."""
         return 100 * self._probe(folder, self._PLANE, normals.tolist()).mean(axis=(1, 2))
 
+    def load(self, folder, loading, turns):
+        """Views of what `loading` puts in the scene of a three.js export, cleared beforehand."""
+        prepare = f"""
+            if (!scene.userData.start) {{
+                const THREE = await import("three");
+                scene.clear();
+                scene.environment = scene.background = null;
+                scene.backgroundRotation.y = scene.environmentRotation.y = 0;
+                {loading}
+            }}
+            {self._TURN}
+        """
+        return self._probe(folder, prepare, turns)
+
     def _probe(self, folder, prepare, arguments):
         require((NODE_MODULES / "three").is_dir(), "three.js")
         if not (folder / "node_modules").exists():
@@ -127,13 +170,12 @@ class Three:
 
 @contextmanager
 def _served(folder):
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    command = [sys.executable, folder / "serve.py"]
+    with subprocess.Popen(command, stdout=PIPE, stderr=DEVNULL, text=True) as server:
         try:
-            yield f"http://127.0.0.1:{server.server_port}/"
+            yield server.stdout.readline().split()[-1]
         finally:
-            server.shutdown()
+            server.kill()
 
 
 RENDERERS = {"blender": Blender, "mitsuba": Mitsuba, "threejs": Three}

@@ -5,14 +5,13 @@ import sys
 
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 from everlight_jax.export import Options, export
-from everlight_jax.geometry.sphere import angle_between
+from everlight_jax.geometry.ground import Placement, layout
 from everlight_jax.io.photos import read_photo
 from everlight_jax.lights.gaussians import Lights
 from tests.export.renderers import AHEAD, RENDERERS, RIGHT, UP
-from tests.export.shots import CAMERA, COLUMNS, GRID, ROWS, irradiance, shot
+from tests.export.shots import CAMERA, COLUMNS, GRID, ROWS, direction_error, irradiance, shot
 
 EMPTY, EMPTY_WITH_LAMPS = Options(spheres=False), Options(spheres=False, lamps=True)
 NORMALS = np.array([[0, 1, 0], [1, 0, 0], [0, 0, 1], [-0.6, 0, -0.8]])
@@ -23,15 +22,7 @@ every_target = pytest.mark.parametrize("target", RENDERERS)
 def test_a_direction_coded_map_agrees_ahead_right_and_up(target, tmp_path):
     export(shot(0.3 + 0.25 * GRID), target, tmp_path, EMPTY)
     turns = [AHEAD, RIGHT, UP]
-    frame = np.asarray(CAMERA.axes()) * [[1], [1], [-1]]
-    local = np.asarray(CAMERA.rays(ROWS, COLUMNS)) @ frame.T
-    for turn, image in zip(turns, RENDERERS[target]().views(tmp_path, turns), strict=True):
-        expected = local @ Rotation.from_euler(*turn, degrees=True).as_matrix().T @ frame
-        # Blocks of 4 × 4 average out the eight-bit steps of a canvas.
-        seen, expected = (_blocks(each) for each in (image - 0.3, expected))
-        error = angle_between(seen, expected).max()
-        print(f"{target} {turn}: {error:.2f}°")
-        assert error < 1
+    assert direction_error(RENDERERS[target]().views(tmp_path, turns), turns) < 1
 
 
 @every_target
@@ -49,12 +40,32 @@ def test_the_background_is_the_photo(target, tmp_path):
 def test_the_ground_catches_shadows_away_from_the_sun(target, tmp_path):
     sun = Lights.of().add(90, 25, 0.01, strength=4)
     photo = np.full((ROWS, COLUMNS, 3), 188, np.uint8)
-    export(shot(0.3, sun, photo, CAMERA._replace(roll_deg=0)), target, tmp_path)
+    export(
+        shot(0.3, sun, photo, CAMERA._replace(roll_deg=0), Placement(0.5, 0.82)), target, tmp_path
+    )
     picture = _final_picture(target, tmp_path).mean(axis=-1)
-    # The spheres lie between columns 26 and 46, and the photo is 0.5 everywhere.
-    assert picture[36:42, 18:26].min() < 0.3
+    # The spheres lie between columns 24 and 48, and the photo is 0.5 everywhere.
+    assert picture[36:42, 16:24].min() < 0.3
     assert picture[30:, 54:].min() > 0.42
     np.testing.assert_allclose(picture[:16], 0.5, atol=0.03)
+
+
+@every_target
+def test_the_chrome_ball_reflects_the_plate_under_it(target, tmp_path):
+    """The map is grey all over, and the ground is red to the ball's left and blue to its right."""
+    camera, placement = CAMERA._replace(roll_deg=0), Placement(0.25, 0.6, size=0.2)
+    balls = layout(camera, placement)
+    offsets = np.array([[0, -1, 0], [-0.45, -0.75, 0.48], [0.45, -0.75, 0.48]])
+    u, v, _ = camera.project(balls.centres[2] + balls.radius * offsets - balls.eye)
+    columns, rows = np.int32(u * COLUMNS), np.int32(v * ROWS)
+    photo = np.full((ROWS, COLUMNS, 3), 20, np.uint8)
+    photo[:, : columns[0], 0] = photo[:, columns[0] :, 2] = 170
+    export(shot(0.6, None, photo, camera, placement), target, tmp_path)
+    picture = _final_picture(target, tmp_path)
+    left, right = picture[rows[1:] - 1, columns[1:]]
+    assert left[0] > 2 * left[2] and right[2] > 2 * right[0]
+    # It is darker than the photo there, since the ball shades it.
+    assert 0.03 < left[0] < 0.33 and 0.03 < right[2] < 0.33
 
 
 @pytest.mark.parametrize("target", ["blender", "mitsuba"])
@@ -92,7 +103,3 @@ def _final_picture(target, folder):
         return RENDERERS[target]().views(folder, [AHEAD])[0]
     subprocess.run([sys.executable, folder / "render.py"], check=True, timeout=300)
     return read_photo(folder / "render.png").rgba[..., :3]
-
-
-def _blocks(image):
-    return image.reshape(ROWS // 4, 4, COLUMNS // 4, 4, 3).mean(axis=(1, 3))
