@@ -9,6 +9,8 @@
 #SBATCH --job-name=everlight
 #SBATCH --ntasks-per-node=1
 #SBATCH --exclusive
+# A whole node's memory, which --exclusive alone does not give.
+#SBATCH --mem=0
 #SBATCH --signal=TERM@120
 #SBATCH --requeue
 #SBATCH --open-mode=append

@@ -7,9 +7,11 @@ import json
 import os
 import subprocess
 import sys
+import sysconfig
 import time
 from pathlib import Path
 
+import kubernetes_validate
 import pytest
 import typer
 
@@ -40,15 +42,17 @@ for _ in range(2):
     subprocess.check_call(["bash", "-c", sys.argv[-1].removeprefix("--command=")])
 """
 KUBECTL = """
-assert sys.argv[1:] == ["apply", "-f", "-"]
+assert sys.argv[1:] == ["create", "-f", "-"]
 service, job = json.load(sys.stdin)["items"]
+with open(job["metadata"]["name"] + ".json", "x") as file:  # A name that is taken is refused.
+    json.dump([service, job], file)
 pod = job["spec"]["template"]["spec"]
 assert service["metadata"]["name"] == pod["subdomain"]
 assert service["spec"]["selector"] == {"job-name": job["metadata"]["name"]}
 (container,) = pod["containers"]
 assert {mount["name"] for mount in container["volumeMounts"]} == {v["name"] for v in pod["volumes"]}
 for index in range(job["spec"]["completions"]):
-    given = {entry["name"]: entry.get("value", str(index)) for entry in container["env"]}
+    given = {entry["name"]: entry.get("value", str(index)) for entry in container.get("env", [])}
     arguments = [argument.replace("$$", "$") for argument in container["args"]]
     subprocess.check_call(container["command"] + arguments, env=os.environ | given)
 """
@@ -106,12 +110,62 @@ def test_slurm_numbers_its_nodes_and_requeues_only_a_stopped_run(
     assert (requeued.exists() and requeued.read_text() == "requeue 77") == (status == 143)
 
 
-def test_gke_points_every_pod_at_the_first(launch, tmp_path, monkeypatch):
-    assert launch("gke.py", "--image=i", "--claim=c", "--nodes=2", "--name=run", "--") == 0
-    assert places(hosts(tmp_path, monkeypatch)) == [("gpu", "run-0.run:8476", 2, n) for n in (0, 1)]
+def jobs(folder):
+    """The specs of the jobs that were created, after a check against Kubernetes' own schemas."""
+    created = [json.loads(path.read_text()) for path in folder.glob("*.json")]
+    for resource in sum(created, []):
+        kubernetes_validate.validate(resource, "1.34", strict=True)
+    return {job["metadata"]["name"]: job["spec"] for _, job in created}
+
+
+def test_gke_points_every_gpu_pod_at_the_first(launch, tmp_path, monkeypatch):
+    options = "--image=i", "--claim=c", "--nodes=2", "--name=run", "--accelerator=nvidia-l4"
+    assert launch("gke.py", *options, "--") == 0
+    ((name, job),) = jobs(tmp_path).items()
+    expected = [("gpu", f"{name}-0.{name}:8476", 2, number) for number in (0, 1)]
+    assert places(hosts(tmp_path, monkeypatch)) == expected
+    pod = job["template"]["spec"]
+    assert pod["nodeSelector"] == {"cloud.google.com/gke-accelerator": "nvidia-l4"}
+    driver = {"name": "LD_LIBRARY_PATH", "value": "/usr/local/nvidia/lib64"}
+    assert driver in pod["containers"][0]["env"]
+    first = job["podFailurePolicy"]["rules"][0]  # The first that matches decides.
+    assert (first["action"], first["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
+
+
+def test_gke_fills_a_tpu_slice_and_takes_the_same_call_twice(launch, tmp_path, monkeypatch):
+    options = "--image=i", "--accelerator=tpu7x", "--topology=2x2x2", "--selector=pool=a", "--"
+    assert launch("gke.py", *options) == 0
+    first, second = hosts(tmp_path, monkeypatch)
+    assert first == second and first["distributed"] and first["platform"] == "tpu"
+    assert launch("gke.py", *options) == 0
+    job, _ = jobs(tmp_path).values()
+    pod = job["template"]["spec"]
+    assert pod["containers"][0]["resources"] == {"limits": {"google.com/tpu": "4"}}
+    assert pod["nodeSelector"] == {
+        "cloud.google.com/gke-tpu-accelerator": "tpu7x",
+        "cloud.google.com/gke-tpu-topology": "2x2x2",
+        "pool": "a",
+    }
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    ["--name=My_Run", "--topology=4x4", "--accelerator=tpu7x", "--nodes=0", "--selector=pool"],
+)
+def test_gke_creates_nothing_for_a_wrong_call(launch, tmp_path, wrong):
+    assert launch("gke.py", "--image=i", wrong, "--") == 2
+    assert not jobs(tmp_path)
+
+
+def test_the_scripts_pass_shellcheck():
+    shellcheck = Path(sysconfig.get_path("scripts"), "shellcheck")
+    subprocess.run([shellcheck, *LAUNCH.glob("*.sh")], check=True)
 
 
 def test_cloud_tpu_starts_the_same_command_on_every_host(launch, tmp_path, monkeypatch):
+    venv = tmp_path / "everlight-venv" / "bin"
+    venv.mkdir(parents=True)
+    (tmp_path / "bin" / "everlight").rename(venv / "everlight")
     assert launch("cloud_tpu.sh", "slice", "zone") == 0
     first, second = hosts(tmp_path, monkeypatch)
     assert first == second
