@@ -180,19 +180,11 @@ def _files(shards: list[Shard]) -> int:
 
 
 def _stamper(folder: Path) -> Callable[[Path], Any]:
-    """A function whose value changes when a file below `folder` does, found without reading it."""
-    if buckets.in_bucket(folder):
-        objects = buckets.list_objects(folder)
-        return lambda path: objects[path.relative_to(folder).as_posix()]["generation"]
-
-    def stamp(path: Path) -> Any:
-        try:
-            status = path.stat()
-        except OSError:  # A broken link, which its shard will report.
-            return None
-        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-    return stamp
+    """`buckets.stamp` for the files below a folder. In a bucket, one listing answers for all."""
+    if not buckets.in_bucket(folder):
+        return buckets.stamp
+    objects = buckets.list_objects(folder)
+    return lambda path: objects[path.relative_to(folder).as_posix()]["generation"]
 
 
 def _clear(folder: Path, keep: Collection[Path] = ()) -> None:

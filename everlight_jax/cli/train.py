@@ -2,7 +2,6 @@
 
 import time
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,20 +11,20 @@ from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.terminal import describe_devices
 from everlight_jax.errors import UsageError
 
-StageName = StrEnum("StageName", ["predictor", "meter", "generator", "lifter"])
+STAGES = ("predictor", "generator", "lifter")
 Platform = StrEnum("Platform", ["cpu", "gpu", "tpu"])
 
 
 def train(
-    stage: Annotated[StageName, typer.Argument(help="The network to train.")],
+    stage: Annotated[str, typer.Argument(metavar="|".join(STAGES), help="The network to train.")],
     config: Annotated[
         str, typer.Option(metavar="NAME|FILE", help="base, paper, ablation, smoke or a file.")
     ],
     data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="The --out of `everlight dataset build`.")
+        str | None, typer.Option(metavar="DIR", help="The --out of `everlight dataset build`.")
     ] = None,
     workdir: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For weights, checkpoints and logs.")
+        str | None, typer.Option(metavar="DIR", help="For weights and logs. May be gs://.")
     ] = None,
     settings: Annotated[
         list[str] | None,
@@ -65,13 +64,21 @@ def train(
     if platform == "cpu":
         reuse_freed_memory(training=True)
     require_train_extra()
+    from everlight_jax.io.buckets import absolute, as_path
     from everlight_jax.io.weights import load_weights
     from everlight_jax.training.config import load_config
+    from everlight_jax.training.migration import hand_over_if_retired, keeps_its_schedule
     from everlight_jax.training.sharding import Cluster, find_devices
     from everlight_jax.training.stages import make_stage
 
-    name, kind = str(stage), platform and str(platform)
-    options = load_config(config, name, settings or ())
+    name, kind = stage, platform and str(platform)
+    folder = absolute(workdir) / name if workdir and not dry_run else None
+    if folder:
+        hand_over_if_retired(folder)
+    if name not in STAGES:
+        raise UsageError(f"{name}: no such stage. Give {', '.join(STAGES)}.")
+    fine_tune = bool(init) and not (folder and keeps_its_schedule(folder))
+    options = load_config(config, name, settings or (), fine_tune)
     if dry_run:
         from everlight_jax.training.dry_run import dry_run as costs
         from everlight_jax.training.sharding import stand_in_devices
@@ -83,20 +90,25 @@ def train(
         return
     if data is None or workdir is None:
         raise UsageError("Training needs --data and --workdir. Give both, or use --dry-run.")
-    for path in (data, workdir):
-        if path.parts[:1] in (("gs:",), ("s3:",)):
-            raise UsageError(f"{path}: is a bucket. Mount it, and give the mounted folder.")
     initial = load_weights(None if init == "shipped" else init) if init else None
 
     from everlight_jax.training import loop
+    from everlight_jax.training.exports import BEST
     from everlight_jax.training.monitor import say
 
     cluster = Cluster(coordinator, processes, process_id)
     found = find_devices(kind, devices, cluster if distributed or cluster != Cluster() else None)
     say(f"Training the {name} on {describe_devices(found)}")
-    trained = make_stage(name, options)
-    outcome = loop.train(name, trained, options, data, workdir, found, initial, started)
+    folders = as_path(data), as_path(workdir)
+    outcome = loop.train(
+        name, make_stage(name, options), options, *folders, found, initial, started
+    )
     say(f"Saved step {outcome.step} of {options.steps}. The weights are {outcome.weights}")
+    if (best := outcome.best) and best.step != outcome.step:
+        say(
+            f"Step {best.step} validated best, with {best.name} {best.score:.4g}. Its weights are "
+            f"{outcome.weights.parent / name / BEST}"
+        )
     if outcome.step < options.steps:
         say("Stopped early. The same command resumes.")
         if outcome.signal:  # Not a success: a scheduler should start it again.

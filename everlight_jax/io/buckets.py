@@ -5,6 +5,7 @@ Libraries that want a real file get a local copy.
 """
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -70,10 +71,16 @@ def exists(path: Path) -> bool:
         return path.exists()
 
 
-def make_folder(path: Path) -> None:
-    """A bucket needs none, and asking for one would try to create the bucket."""
-    if not in_bucket(path):
-        path.mkdir(parents=True, exist_ok=True)
+def stamp(path: Path) -> Any:
+    """A value that changes whenever the file does, found without reading it."""
+    if in_bucket(path):
+        with explained(path):
+            return _filesystem().info(os.fspath(path))["generation"]
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @contextmanager
@@ -113,6 +120,31 @@ def upload(file: Path, path: Path) -> None:
 def write_whole(path: Path, text: str) -> None:
     with whole_file(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+class Mirror:
+    """A local folder to append in, which `sync` copies to `folder` if that is in a bucket."""
+
+    def __init__(self, folder: Path) -> None:
+        self.is_remote, self._folder = in_bucket(folder), folder
+        self.local = Path(tempfile.mkdtemp()) if self.is_remote else folder
+        self._sent: dict[Path, Any] = {}
+
+    def fetch(self, name: str) -> None:
+        if self.is_remote and exists(self._folder / name):
+            with local_copy(self._folder / name) as copy:
+                shutil.copyfile(copy, self.local / name)
+
+    def sync(self) -> None:
+        for file in filter(Path.is_file, self.local.rglob("*") if self.is_remote else ()):
+            if (state := stamp(file)) != self._sent.get(file):
+                upload(file, self._folder / file.relative_to(self.local).as_posix())
+                self._sent[file] = state
+
+    def close(self) -> None:
+        """Drops what has not been synchronised."""
+        if self.is_remote:
+            shutil.rmtree(self.local, ignore_errors=True)
 
 
 class BucketError(EverLightError):

@@ -12,6 +12,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 
 from everlight_jax import configs
+from everlight_jax.configs.common import loop_config
 from everlight_jax.errors import EverLightError, UsageError
 
 NAMES = ("base", "paper", "ablation", "smoke")
@@ -19,22 +20,32 @@ NAMES = ("base", "paper", "ablation", "smoke")
 ADJUSTABLE = {
     *("steps", "minutes", "log_every", "save_every", "validate_every", "validation_batches"),
     *("keep_checkpoints", "max_skipped", "shard_state", "device_data_gb", "read_threads"),
-    *("profile_steps", "model.calm"),
+    *("profile_steps", "snapshot_every"),
 }
+INFERENCE_ONLY = "model.fit."
 POSITIVE = (
     *("steps", "batch_size", "panorama_height", "ema_half_life", "log_every", "save_every"),
     *("validation_batches", "keep_checkpoints", "max_skipped", "read_threads"),
 )
-NOT_NEGATIVE = ("minutes", "seed", "validate_every", "device_data_gb", "profile_steps")
+NOT_NEGATIVE = (
+    *("minutes", "seed", "validate_every", "device_data_gb", "profile_steps", "snapshot_every"),
+    "ramp_steps",
+)
 
 
-def load_config(source: str, stage: str, settings: Sequence[str] = ()) -> ConfigDict:
-    """The locked config of one stage, from a name or a Python file, with `KEY=VALUE` settings."""
+def load_config(
+    source: str, stage: str, settings: Sequence[str] = (), fine_tune: bool = False
+) -> ConfigDict:
+    """The locked config of one stage, from a name or a Python file, with `KEY=VALUE` settings.
+
+    `fine_tune` puts the stage's `fine_tuning` schedule in force. Settings override that too.
+    """
     path = Path(configs.__file__).with_name(f"{source}.py") if source in NAMES else Path(source)
     if not path.is_file():
         raise UsageError(f"{source}: no such config. Give {', '.join(NAMES)} or a Python file.")
     try:
-        config = runpy.run_path(str(path))["get_config"]()[stage].lock()
+        config = runpy.run_path(str(path))["get_config"]()[stage]
+        _choose_schedule(config, fine_tune)
     except Exception as error:  # The file is the user's program, and may raise anything.
         raise EverLightError(
             f"{path}: {type(error).__name__}: {error}. A config file defines get_config(), which "
@@ -42,6 +53,8 @@ def load_config(source: str, stage: str, settings: Sequence[str] = ()) -> Config
         ) from error
     for setting in settings:
         _apply(config, setting)
+    with config.unlocked():
+        config.is_fine_tuning = fine_tune
     for key in (*POSITIVE, *NOT_NEGATIVE):
         if key not in config:
             raise EverLightError(f"{path}: {stage} lacks {key}. Start it from loop_config().")
@@ -61,7 +74,28 @@ def plain(config: ConfigDict) -> dict[str, Any]:
 def identity(config: ConfigDict) -> dict[str, Any]:
     """The values, by dotted key, that a resumed run must share with its checkpoint."""
     values: dict[str, Any] = flatten_dict(plain(config), sep=".")
-    return {key: value for key, value in values.items() if key not in ADJUSTABLE}
+    return {
+        key: value
+        for key, value in values.items()
+        if key not in ADJUSTABLE and not key.startswith(INFERENCE_ONLY)
+    }
+
+
+def _choose_schedule(config: ConfigDict, fine_tune: bool) -> None:
+    """Leaves the config locked, and without the schedule that is not in force."""
+    defaults = loop_config()
+    config.unlock()
+    for key in ("fine_tuning", "snapshot_every", "ramp_steps", "fixed"):  # Users' files lack them.
+        if key not in config:
+            config[key] = defaults[key]
+    schedule: dict[Any, Any] = flatten_dict(config.fine_tuning.to_dict(), sep=".")
+    del config["fine_tuning"]
+    config.lock()
+    if fine_tune:
+        scale = schedule.pop("learning_rate_scale", 1.0)
+        if "learning_rate" in config:
+            config.learning_rate *= scale
+        config.update_from_flattened_dict(schedule)
 
 
 def _apply(config: ConfigDict, setting: str) -> None:
@@ -79,6 +113,10 @@ def _apply(config: ConfigDict, setting: str) -> None:
         raise UsageError(f"--set {setting}: give a value like {values[key]!r}.") from error
 
 
+def _holds_names(value: Any) -> bool:
+    return isinstance(value, tuple) and all(isinstance(each, str) for each in value)
+
+
 def _parse(text: str, old: Any) -> Any:
     if isinstance(old, str):
         return text
@@ -89,6 +127,8 @@ def _parse(text: str, old: Any) -> Any:
             return ast.literal_eval(text)
         except (ValueError, SyntaxError):
             return text
+    if _holds_names(old) and text.replace(",", "_").isidentifier():
+        return tuple(text.split(","))  # Names, which a shell would strip of their quotes.
     value = ast.literal_eval(text.capitalize() if isinstance(old, bool) else text)
     if isinstance(old, tuple | list):
         return type(old)(value if isinstance(value, tuple | list) else [value])

@@ -4,8 +4,8 @@ import json
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -16,23 +16,32 @@ from ml_collections import ConfigDict
 from PIL import Image
 from tensorboardX import SummaryWriter
 
+from everlight_jax.errors import EverLightError
 from everlight_jax.io.atomic import atomic_file, write_text
+from everlight_jax.io.buckets import Mirror
 from everlight_jax.training.stage import Metrics
 
 METRICS, VALIDATION = "metrics.jsonl", "validation.jsonl"
+SYNC_SECONDS = 60
 
 
 class Monitor:
     """Records a run from step `first` on. Only the first host writes or prints."""
 
-    def __init__(self, folder: Path, config: ConfigDict, first: int) -> None:
-        self._folder, self._config = folder, config
-        self._board = None
+    def __init__(
+        self, folder: Path, config: ConfigDict, first: int, is_ours: Callable[[], bool]
+    ) -> None:
+        """`is_ours` tells whether the folder is still this run's to write in."""
+        self._mirror, self._config, self._is_ours = Mirror(folder), config, is_ours
+        self._folder, self._board = self._mirror.local, None
+        self.board_folder = self._folder / "tensorboard"
         if jax.process_index() == 0:
-            write_text(folder / "config.json", config.to_json_best_effort(indent=1))
+            write_text(self._folder / "config.json", config.to_json_best_effort(indent=1))
             for name in (METRICS, VALIDATION):
-                _drop_after(folder / name, first)
-            self._board = SummaryWriter(str(folder / "tensorboard"), purge_step=first + 1)
+                self._mirror.fetch(name)
+                _drop_after(self._folder / name, first or -1)
+            self._board = SummaryWriter(str(self.board_folder), purge_step=first + 1)
+        self.sync()
         self._metrics: list[Metrics] = []
         self._step, self._since, self._waited = first, time.monotonic(), 0.0
 
@@ -55,6 +64,8 @@ class Monitor:
 
     def log(self, step: int, skipped: int) -> None:
         """Writes the means since the last call."""
+        if time.monotonic() > self._synced + SYNC_SECONDS:
+            self.sync()
         means = finite_means(self._metrics)
         seconds, steps = time.monotonic() - self._since, step - self._step
         rate, wait = steps * self._config.batch_size / seconds, self._waited / seconds
@@ -67,10 +78,9 @@ class Monitor:
         )
         self._metrics, self._step, self._since, self._waited = [], step, self._since + seconds, 0.0
 
-    def log_validation(self, step: int, scores: Iterable[Metrics]) -> None:
-        means = finite_means(scores)
-        self._record(VALIDATION, "validation", step, means)
-        say(f"step {step} validation  {_describe(means)}")
+    def log_validation(self, step: int, scores: Mapping[str, float]) -> None:
+        self._record(VALIDATION, "validation", step, scores)
+        say(f"step {step} validation  {_describe(scores)}")
 
     def log_picture(self, step: int, picture: Any) -> None:
         if self._board:
@@ -79,10 +89,22 @@ class Monitor:
             with atomic_file(self._folder / "samples" / f"{step:08d}.png") as draft:
                 Image.fromarray(pixels).save(draft, compress_level=1)
             self._board.add_image("samples", pixels, step, dataformats="HWC")
+            if self._mirror.is_remote:  # A new file, so that no picture is uploaded again.
+                self._board.close()
+                self._board = SummaryWriter(str(self.board_folder), filename_suffix=f".{step:08d}")
+
+    def sync(self) -> None:
+        """Brings a bucket's copy of the logs up to date."""
+        if self._is_ours():
+            self._mirror.sync()
+        self._synced = time.monotonic()
 
     def close(self) -> None:
         if self._board:
             self._board.close()
+        with suppress(EverLightError):  # The run's own error, if it has one, says more.
+            self.sync()
+        self._mirror.close()
 
     def _record(self, name: str, group: str, step: int, values: Mapping[str, float]) -> None:
         if not self._board:

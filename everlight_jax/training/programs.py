@@ -11,6 +11,7 @@ from jax.stages import Lowered
 from ml_collections import ConfigDict
 
 from everlight_jax.data.batch import Panoramas
+from everlight_jax.errors import UsageError
 from everlight_jax.lights.fit import FitSettings
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.training.sharding import Layout, place
@@ -36,10 +37,12 @@ class Run(NamedTuple):
 
 class Programs:
     def __init__(self, stage: Stage, config: ConfigDict, layout: Layout) -> None:
-        self._stage, self._layout = stage, layout
+        self._stage, self._layout, self._config = stage, layout, config
         frozen = stage.frozen()
         self.frozen = place(frozen, jax.tree.map(lambda _: layout.everywhere, frozen))
         shapes = jax.eval_shape(self._start, np.uint32(0))
+        if unknown := set(config.fixed).difference(parts := shapes.state["params"]):
+            raise UsageError(f"fixed names {min(unknown)}. The parts are {', '.join(parts)}.")
         self.shardings: Run = jax.tree.map(layout.state, shapes)
         self.run: Run = jax.tree.map(
             lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
@@ -59,7 +62,9 @@ class Programs:
         """(run, frozen, batch) -> (run, metrics), by period. The ordinary step has the key STEP."""
         shardings = (self.shardings, self._layout.everywhere)
         return {
-            stream: jax.jit(_guarded(step, stream), out_shardings=shardings, donate_argnums=0)
+            stream: jax.jit(
+                _guarded(step, stream, self._config), out_shardings=shardings, donate_argnums=0
+            )
             .trace(self.run, self.frozen, self._batch)
             .lower(lowering_platforms=(platform,) if platform else None)
             for stream, step in {STEP: self._stage.step, **self._stage.periodic}.items()
@@ -80,11 +85,18 @@ class Programs:
         return run._replace(state=self._stage.init(run.random(INIT)))
 
 
-def _guarded(step: Step, stream: int) -> Callable[[Run, Tree, Batch], tuple[Run, Metrics]]:
+def _guarded(
+    step: Step, stream: int, config: ConfigDict
+) -> Callable[[Run, Tree, Batch], tuple[Run, Metrics]]:
     """Keeps the old state if the update is not finite. The host need not wait to find out."""
 
     def train_step(run: Run, frozen: Tree, batch: Batch) -> tuple[Run, Metrics]:
         state, metrics = step(run.state, frozen, batch, run.random(stream, run.step))
+        for part in ("params", "ema"):
+            old, new = run.state[part], state[part]
+            if config.ramp_steps:
+                new = _towards(old, new, jnp.minimum((run.step + 1) / config.ramp_steps, 1))
+            state = state | {part: new | {name: old[name] for name in config.fixed}}
         # The average is finite if the parameters are.
         checked = jax.tree.leaves((metrics.get("loss"), state | {"ema": None}))
         # A sum is finite only if its terms are, and compiles ten times faster than a test of each.
@@ -98,6 +110,10 @@ def _guarded(step: Step, stream: int) -> Callable[[Run, Tree, Batch], tuple[Run,
         return run, {name: jnp.asarray(value, jnp.float32) for name, value in metrics.items()}
 
     return train_step
+
+
+def _towards(old: Tree, new: Tree, share: Array) -> Tree:
+    return jax.tree.map(lambda a, b: a + (share * (b - a)).astype(a.dtype), old, new)
 
 
 def _panoramas(config: ConfigDict) -> Panoramas:

@@ -14,6 +14,8 @@ from everlight_jax.errors import EverLightError, UsageError
 AXIS = "data"
 # Gathering a smaller array would cost more than its copies do.
 SMALLEST_SPLIT = 2**12
+# A host that fails alone waits this long at exit for the others, which wait for its next step.
+SHUTDOWN_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Cluster:
         given = (self.coordinator, self.processes, self.process_id)
         if None in given and any(value is not None for value in given):
             raise UsageError("--coordinator, --processes and --process-id go together. Give all.")
-        options: dict[str, Any] = {}
+        options: dict[str, Any] = {"shutdown_timeout_seconds": SHUTDOWN_SECONDS}
         if self.coordinator is not None:
             host, _, port = self.coordinator.rpartition(":")
             if not (host and port.isdigit()):
@@ -36,6 +38,9 @@ class Cluster:
             options["cluster_detection_method"] = "deactivate"
             if host in ("localhost", "127.0.0.1"):  # JAX would listen on every interface.
                 options["coordinator_bind_address"] = self.coordinator
+        # Only process 0 writes the cache. On resuming it would skip a compilation whose autotuning
+        # the other hosts share with it, and they would wait for its part for ever.
+        jax.config.update("jax_enable_compilation_cache", False)
         # It would swallow SIGTERM, which the training loop handles itself.
         jax.config.update("jax_enable_preemption_service", False)
         try:

@@ -52,7 +52,12 @@ class Stage(Protocol):
     def validate(
         self, state: State, frozen: Tree, batch: Batch, key: Array
     ) -> tuple[Metrics, Float[Array, "h w 3"]]:
-        """Scores on a held-out batch, and a picture in 0..1. Pure."""
+        """Scores on a held-out batch, and a picture in 0..1. Pure.
+
+        Scores with a batch axis are pooled over all batches and handed to the stage's
+        `summarize(arrays) -> scores`. The lowest "loss" marks the best step, unless the stage has
+        `best_by`: names of scores, of which the first that is present counts.
+        """
         ...
 
 

@@ -15,7 +15,7 @@ from everlight_jax.training.sharding import Layout
         (["--set=stpes=1"], 2, "Did you mean steps"),
         (["--config=large"], 2, "no such config"),
         (["--init=missing.safetensors"], 1, "no such file"),
-        (["--data=gs://bucket/data"], 2, "Mount it"),
+        (["--data=s3://bucket/data"], 2, "only gs://"),
         (["--processes=2"], 2, "go together"),
         (["--coordinator=localhost", "--processes=2", "--process-id=0"], 2, "HOST:PORT"),
     ],

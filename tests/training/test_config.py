@@ -52,10 +52,17 @@ def test_a_wrong_config_is_named(tmp_path):
         load_config(str(tmp_path / "empty.py"), "predictor")
 
 
-def test_every_loop_key_is_checked_and_only_four_define_a_run():
-    keys = set(loop_config())
-    assert keys - {"shard_state"} == {*POSITIVE, *NOT_NEGATIVE}
-    assert keys - ADJUSTABLE == {"batch_size", "seed", "panorama_height", "ema_half_life"}
+def test_every_loop_key_is_checked_and_only_six_define_a_run():
+    keys = set(loop_config()) - {"fine_tuning"}
+    assert keys - {"shard_state", "fixed"} == {*POSITIVE, *NOT_NEGATIVE}
+    assert keys - ADJUSTABLE == {
+        "batch_size",
+        "seed",
+        "panorama_height",
+        "ema_half_life",
+        "ramp_steps",
+        "fixed",
+    }
 
 
 def test_the_average_forgets_its_start_and_then_keeps_its_half_life():
@@ -70,3 +77,13 @@ def test_the_schedule_starts_above_zero_and_ends_at_its_floor(steps):
     assert schedule(0) > 0
     assert schedule(min(200, steps // 10)) == pytest.approx(1)
     assert schedule(steps) == pytest.approx(0.02)
+
+
+def test_fine_tuning_has_its_own_schedule_and_settings_still_win():
+    scratch = load_config("paper", "generator")
+    tuning = load_config("paper", "generator", ["log_every=7"], fine_tune=True)
+    assert tuning.learning_rate == pytest.approx(0.1 * scratch.learning_rate)
+    assert tuning.discriminator.learning_rate == scratch.discriminator.learning_rate
+    assert (tuning.steps, tuning.ramp_steps, tuning.log_every) == (500, 50, 7)
+    assert (scratch.steps, scratch.ramp_steps) == (800_000, 0)
+    assert load_config("paper", "generator", ["learning_rate=0.5"], True).learning_rate == 0.5

@@ -1,3 +1,5 @@
+import errno
+import fcntl
 import json
 import shutil
 import time
@@ -9,9 +11,10 @@ from PIL import Image
 
 from everlight_jax.data.dataset import open_splits
 from everlight_jax.errors import EverLightError, UsageError
+from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.weights import load_weights
-from everlight_jax.training import checkpoints
-from tests.data.folders import ROWS, build, write_folder
+from everlight_jax.training import checkpoints, ownership
+from tests.data.folders import ROWS, build, textured, write_folder
 from tests.training import toy
 from tests.training.runs import checkpoint, lines, losses, run_here, saved_steps
 
@@ -75,8 +78,8 @@ def test_a_conflicting_config_is_refused_and_nothing_changes(dataset, copy):
 
 
 def test_a_newer_checkpoint_is_refused(dataset, copy, monkeypatch):
-    monkeypatch.setattr(checkpoints, "VERSION", 0)
-    with pytest.raises(EverLightError, match="format 1.*Upgrade"):
+    monkeypatch.setattr(checkpoints, "VERSION", 1)
+    with pytest.raises(EverLightError, match="format 2.*Upgrade"):
         run_here(dataset, copy)
 
 
@@ -94,7 +97,7 @@ def test_a_finished_run_puts_its_lost_weights_back(dataset, copy):
 
 
 def test_two_runs_cannot_share_a_folder(dataset, tmp_path):
-    with checkpoints.sole_writer(tmp_path / "predictor"):  # noqa: SIM117
+    with ownership.sole_writer(tmp_path / "predictor"):  # noqa: SIM117
         with pytest.raises(EverLightError, match="another run is training here"):
             run_here(dataset, tmp_path)
 
@@ -139,3 +142,29 @@ def test_a_diverged_run_stops_before_it_replaces_a_good_checkpoint(dataset, tmp_
     assert saved_steps(tmp_path) == [4]
     text = (tmp_path / "predictor" / "metrics.jsonl").read_text()
     assert json.loads(text.splitlines()[-1], parse_constant=pytest.fail)["loss"] is None
+
+
+def test_without_locks_the_later_run_takes_over_and_the_earlier_stops(
+    dataset, tmp_path, monkeypatch
+):
+    def no_locks(*_):
+        raise OSError(errno.ENOSYS, "as on Lustre with noflock")
+
+    def calibrate(self, state, *_):
+        ownership.Claim(tmp_path / "predictor")  # Another run starts.
+        return state
+
+    monkeypatch.setattr(fcntl, "flock", no_locks)
+    assert run_here(dataset, tmp_path / "alone", "steps=1", "validate_every=0").step == 1
+    monkeypatch.setattr(toy.ToyStage, "calibrate", calibrate)
+    with pytest.raises(UsageError, match="a later run has taken it over"):
+        run_here(dataset, tmp_path, "validate_every=0")
+    assert saved_steps(tmp_path) == []
+
+
+def test_a_run_does_not_resume_on_other_pixels_under_the_same_names(copy, tmp_path):
+    folder = write_folder(tmp_path / "panoramas", ROWS)
+    write_hdr(folder / "field0.exr", textured(99))
+    build(folder, tmp_path / "data")
+    with pytest.raises(UsageError, match="the dataset was"):
+        run_here(tmp_path / "data", copy)
