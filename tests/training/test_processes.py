@@ -1,14 +1,12 @@
-"""Runs that span devices and processes, or are killed, against one that is neither."""
+"""Hosts that validate and stop together, against one device. See test_real_stages.py too."""
 
 import signal
-import socket
-import time
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
-from tests.training.runs import checkpoint, lines, losses, run_here, running, saved_steps
+from tests.training.runs import checkpoint, free_port, lines, losses, run_here, running, saved_steps
 
 SETTINGS = ("steps=60", "save_every=20", "validate_every=30")
 
@@ -29,43 +27,8 @@ def assert_close(workdir, reference):
         np.testing.assert_allclose(array, expected[name], rtol=1e-3, atol=2e-5, err_msg=name)
 
 
-def test_a_run_killed_while_saving_ends_bit_identical(dataset, reference, tmp_path):
-    folder = tmp_path / "predictor" / "checkpoints"
-
-    def is_saving():
-        return folder.exists() and saved_steps(tmp_path) and any(folder.glob("*tmp*"))
-
-    # Streamed, and saved often: neither may change a bit.
-    with running(dataset, tmp_path, (*SETTINGS, "save_every=2", "device_data_gb=0")) as process:
-        while process.poll() is None:
-            if is_saving():
-                process.send_signal(signal.SIGSTOP)
-                time.sleep(0.05)
-                process.send_signal(signal.SIGKILL if is_saving() else signal.SIGCONT)
-            time.sleep(0.005)
-    assert process.returncode == -signal.SIGKILL and is_saving()
-
-    run_here(dataset, tmp_path, *SETTINGS)
-    assert not is_saving()
-    np.testing.assert_equal(checkpoint(tmp_path), checkpoint(reference))
-    weights = "weights.safetensors"
-    assert (tmp_path / weights).read_bytes() == (reference / weights).read_bytes()
-    assert [line["step"] for line in lines(tmp_path)] == list(range(2, 61, 2))
-    assert losses(tmp_path) == losses(reference)
-    assert lines(tmp_path, "validation.jsonl") == lines(reference, "validation.jsonl")
-
-
-def test_four_devices_with_sharded_state_agree_with_one(dataset, reference, tmp_path):
-    with running(dataset, tmp_path, (*SETTINGS, "shard_state=true"), "--devices=4") as process:
-        assert "4 × cpu" in process.communicate(timeout=600)[0]
-    assert process.returncode == 0
-    assert_close(tmp_path, reference)
-
-
 def test_two_hosts_save_when_one_is_terminated_and_one_device_resumes(dataset, reference, tmp_path):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        cluster = (f"--coordinator=127.0.0.1:{free.getsockname()[1]}", "--processes=2")
+    cluster = (f"--coordinator=127.0.0.1:{free_port()}", "--processes=2")
     # Validation holds both hosts at step 6 for long enough that the signal comes well before 60.
     settings = (*SETTINGS, "shard_state=true", "device_data_gb=0", "validate_every=6")
     with ExitStack() as stack:
