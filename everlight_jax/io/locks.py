@@ -46,7 +46,7 @@ def _acquire(lock: Path) -> int | None:
         # The last holder may remove the file and its folder at any moment.
         with suppress(FileNotFoundError):
             descriptor = os.open(lock, os.O_RDWR | os.O_CREAT, 0o666)
-            if _take(descriptor, lock) and os.path.samestat(os.fstat(descriptor), lock.stat()):
+            if _take(descriptor, lock):
                 ours, descriptor = descriptor, None
                 return ours
         return None
@@ -71,7 +71,8 @@ def _take(descriptor: int, lock: Path) -> bool:
         if error.errno not in _HELD:
             raise
         return False
-    return True
+    # A lock on a file that has lost its name keeps nobody out. A marker needs no such check.
+    return os.path.samestat(os.fstat(descriptor), lock.stat())
 
 
 def _take_marker(marker: Path) -> bool:
