@@ -1,7 +1,12 @@
 """Compiling quickly, and keeping compiled programs from one process to the next."""
 
+import glob
 import os
+import re
 import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +36,8 @@ def use_compilation_cache() -> None:
 
     It does not import JAX, so the command line can call it before it knows the command.
     """
+    if not isinstance(warnings.showwarning, _Mending):
+        warnings.showwarning = _Mending(warnings.showwarning)
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     folder = Path(home, "everlight", "jax")
     jax = sys.modules.get("jax")
@@ -54,3 +61,25 @@ def use_compilation_cache() -> None:
             jax.config.update(name, value)
         else:
             os.environ[name.upper()] = str(value)
+
+
+class _Mending:
+    """Shows warnings, but for JAX's of a damaged cache entry: that entry is removed.
+
+    JAX writes entries in place and never replaces one, so after a kill or a full disk it would
+    warn and compile in every later run. The warning is its only report, and names no file.
+    """
+
+    def __init__(self, show: Callable[..., None]) -> None:
+        self._show = show
+
+    def __call__(self, message: Any, *details: Any, **named: Any) -> None:
+        pattern = r"Error reading persistent compilation cache entry for '(.+?)':"
+        if found := re.match(pattern, str(message)):
+            folder = Path(sys.modules["jax"].config.jax_compilation_cache_dir)
+            with suppress(OSError):
+                if entries := list(folder.glob(f"{glob.escape(found[1])}-*-cache")):
+                    for entry in entries:
+                        entry.unlink(missing_ok=True)
+                    return
+        self._show(message, *details, **named)
