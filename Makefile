@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)  # In Git Bash or MSYS2.
+PYTHON ?= python
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 
 .PHONY: demo test lint
 
@@ -17,9 +22,9 @@ lint: .venv/test-installed
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/%-installed: pyproject.toml setup.py | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[heic,train,$*]'
+.venv/%-installed: pyproject.toml setup.py | .venv/pyvenv.cfg
+	$(BIN)/python -m pip install --quiet --editable '.[heic,$*]'
 	touch $@
