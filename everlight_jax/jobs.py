@@ -11,8 +11,8 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io.decoding import RAW_SUFFIXES
 from everlight_jax.io.files import find_files, output_names
+from everlight_jax.io.formats import ORIGINAL_SUFFIXES
 from everlight_jax.io.photos import PHOTO_SUFFIXES
 from everlight_jax.io.tables import TABLE_SUFFIXES, Row, read_table
 from everlight_jax.results.storage import is_result_file
@@ -100,9 +100,9 @@ def _photos_under(
     stems_in = functools.cache(lambda parent: {Path(name).stem for name in names_in(parent)})
     paths = [
         path
-        for path in find_files(folder, (*PHOTO_SUFFIXES, *RAW_SUFFIXES), skip=out)
+        for path in find_files(folder, (*PHOTO_SUFFIXES, *ORIGINAL_SUFFIXES), skip=out)
         if not is_result_file(path)
-        and not (path.suffix.lower() in RAW_SUFFIXES and path.stem in stems_in(path.parent))
+        and not (path.suffix.lower() in ORIGINAL_SUFFIXES and path.stem in stems_in(path.parent))
     ]
     if not paths:
         raise EverLightError(f"{folder}: holds no photos. Give a folder of JPEG, PNG or the like.")

@@ -1,20 +1,23 @@
-"""From a file's colour space to sRGB, and between sRGB codes and linear light.
+"""The two forms that pixels are kept in, and the way to them from a file's own encoding.
 
 Integers are sRGB with straight alpha. Floats are linear Rec.709, premultiplied.
 """
 
 import functools
-import io
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import DTypeLike
-from PIL import Image, ImageCms
 
-from everlight_jax.errors import EverLightError
-from everlight_jax.io.primaries import DISPLAY_P3, REC2020, rec709_from
+from everlight_jax.io.encodings import Encoding, srgb
 
-CODED_PRIMARIES = {9: REC2020, 12: DISPLAY_P3}
-PQ_CODE, HLG_CODE = 16, 18
+# Temporaries of a whole 16K image would take several times its own memory.
+STRIP_PIXELS = 1 << 18
+
+
+def strips(rows: int, columns: int) -> Iterator[slice]:
+    step = max(1, STRIP_PIXELS // max(columns, 1))
+    return (slice(top, min(top + step, rows)) for top in range(0, rows, step))
 
 
 def linearize(values: np.ndarray) -> np.ndarray:
@@ -22,10 +25,12 @@ def linearize(values: np.ndarray) -> np.ndarray:
     if values.dtype.kind == "f":
         return values
     white = np.iinfo(values.dtype).max
-    linear = _srgb_table(white).take(values, mode="clip")
-    if values.shape[-1] == 4:
-        linear[..., 3] = 1
-        linear *= values[..., 3:] / np.float32(white)
+    linear = np.empty(values.shape, np.float32)
+    for strip in strips(len(values), values[:1].size // 3):  # `take` widens its indices to 64 bits.
+        _srgb_table(white).take(values[strip], mode="clip", out=linear[strip])
+        if values.shape[-1] == 4:
+            linear[strip, ..., 3] = 1
+            linear[strip] *= values[strip, ..., 3:] / np.float32(white)
     return linear
 
 
@@ -34,14 +39,11 @@ def quantize(linear: np.ndarray, dtype: DTypeLike = np.uint8) -> np.ndarray:
     white = np.iinfo(np.dtype(dtype).name).max
     alpha = linear[..., 3:]
     colour = linear[..., :3] / np.maximum(alpha, 1e-6) if alpha.size else linear
-    values = _inverse_table(white)[(colour.clip(0, 1) * 65535 + 0.5).astype(np.uint16)].astype(
-        dtype
-    )
-    return (
-        np.dstack([values, np.rint(alpha.clip(0, 1) * white).astype(dtype)])
-        if alpha.size
-        else values
-    )
+    levels = (colour.clip(0, 1) * 65535 + 0.5).astype(np.uint16)
+    values = _inverse_table(white)[levels].astype(dtype)
+    if not alpha.size:
+        return values
+    return np.dstack([values, np.rint(alpha.clip(0, 1) * white).astype(dtype)])
 
 
 def as_color(values: np.ndarray) -> np.ndarray:
@@ -54,69 +56,48 @@ def as_color(values: np.ndarray) -> np.ndarray:
     return values
 
 
-def to_srgb(image: Image.Image, original: Image.Image) -> np.ndarray:
-    """Eight bits a channel, converted from the colour space that `original` declares."""
-    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    mode = {"CMYK": "CMYK", "L": "L", "LA": "L", "1": "L"}.get(image.mode, "RGB")
-    transform = profile_transform(original.info.get("icc_profile"), mode)
-    if image.mode != mode:
-        image = image.convert("RGBA").convert(mode) if alpha else image.convert(mode)
-    if transform:
-        image = transform.apply(image)
-    elif mode == "CMYK":
-        image = image.convert("RGB")
-    values = np.atleast_3d(np.asarray(image))
-    if (primaries := _coded_primaries(original)) and mode == "RGB":
-        values = _from_primaries(values, primaries)
-    return np.dstack([values, np.asarray(alpha)]) if alpha else values
+def convert(values: np.ndarray, encoding: Encoding, is_premultiplied: bool = False) -> np.ndarray:
+    """From a file's `[H, W, 1 to 4]`, which may be overwritten. All but HDR ends as integers."""
+    values = as_color(values)
+    is_float, is_opaque = values.dtype.kind == "f", values.shape[2] == 3
+    if encoding.equals(None if is_float else srgb) and (is_opaque or is_premultiplied == is_float):
+        return values
+    dtype = np.dtype(np.float32) if encoding.is_hdr else values.dtype
+    if is_float and encoding.curve and not encoding.is_hdr and _ends_at_white(values, encoding):
+        dtype = np.dtype(np.uint16)  # An ordinary photo, though saved as floats.
+    is_reusable = dtype == values.dtype and values.flags.writeable
+    result = values if is_reusable else np.empty(values.shape, dtype)
+    for strip in strips(*values.shape[:2]):
+        linear = _to_linear(values[strip], encoding, is_premultiplied)
+        result[strip] = linear if dtype.kind == "f" else quantize(linear, dtype)
+    return result
 
 
-@functools.lru_cache(maxsize=16)
-def profile_transform(profile: bytes | None, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """The conversion to sRGB. None if it changes nothing, or the profile is unusable."""
-    if not profile:
-        return None
-    try:
-        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
-        transform = ImageCms.buildTransform(
-            source,
-            ImageCms.createProfile("sRGB"),
-            mode,
-            "RGB",
-            ImageCms.Intent.RELATIVE_COLORIMETRIC,
-            # Without its one-pixel cache, threads can share the transform.
-            ImageCms.Flags.NOCACHE | ImageCms.Flags.BLACKPOINTCOMPENSATION,
-        )
-    except (OSError, ImageCms.PyCMSError):
-        return None  # Viewers show such a file as sRGB too.
-    if mode == "RGB":
-        levels = np.arange(0, 256, 51, dtype=np.uint8)
-        probe = np.stack(np.meshgrid(levels, levels, levels), axis=-1).reshape(1, -1, 3)
-        if np.abs(np.asarray(transform.apply(Image.fromarray(probe)), int) - probe).max() <= 1:
-            return None
-    return transform
+def _ends_at_white(values: np.ndarray, encoding: Encoding) -> bool:
+    brightest = np.full((1, 1, 3), values[..., :3].max())
+    return _to_linear(brightest, encoding, False).max() <= 1.001
 
 
-def _coded_primaries(image: Image.Image) -> tuple[float, ...] | None:
-    """HEIF may name its colour space by number (ITU-T H.273) instead of holding a profile."""
-    codes = {} if image.info.get("icc_profile") else image.info.get("nclx_profile") or {}
-    if codes.get("transfer_characteristics") in (PQ_CODE, HLG_CODE):
-        name = getattr(image, "filename", None) or "the image"
-        raise EverLightError(f"{name}: is HDR in the PQ or HLG encoding. Export it as EXR or JPEG.")
-    return CODED_PRIMARIES.get(codes.get("color_primaries", 0))
-
-
-def _from_primaries(values: np.ndarray, primaries: tuple[float, ...]) -> np.ndarray:
-    matrix = rec709_from(primaries).T
-    return np.stack([quantize(linearize(row) @ matrix) for row in values])
+def _to_linear(values: np.ndarray, encoding: Encoding, is_premultiplied: bool) -> np.ndarray:
+    codes = values / np.float32(_white(values.dtype))
+    colour, alpha = codes[..., :3], codes[..., 3:]
+    if encoding.curve:
+        if alpha.size and is_premultiplied:  # It was the codes that were multiplied.
+            colour, is_premultiplied = colour / np.where(alpha > 0, alpha, 1), False
+        with np.errstate(over="ignore"):
+            colour = np.minimum(encoding.curve(colour), 1e30)
+    if encoding.matrix is not None:
+        colour = colour @ encoding.matrix.T
+    colour = np.maximum(colour, 0)
+    if not alpha.size:
+        return colour
+    return np.dstack([colour if is_premultiplied else colour * alpha, alpha])
 
 
 @functools.cache
 def _srgb_table(white: int) -> np.ndarray:
     """In NumPy, so that reading a file neither waits for a compiler nor touches an accelerator."""
-    encoded = np.arange(white + 1) / white
-    curved = ((encoded + 0.055) / 1.055) ** 2.4
-    return np.where(encoded <= 0.04045, encoded / 12.92, curved).astype(np.float32)
+    return srgb(np.arange(white + 1) / white).astype(np.float32)
 
 
 @functools.cache

@@ -1,20 +1,24 @@
 """Any image file to upright pixels in sRGB or linear Rec.709. Photos and panoramas share this."""
 
+import functools
 import math
+import os
+import struct
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, BinaryIO
 
 import numpy as np
 from PIL import ExifTags, Image
 
 from everlight_jax.errors import EverLightError
-from everlight_jax.io import hdr
-from everlight_jax.io.colors import as_color, linearize, profile_transform, to_srgb
+from everlight_jax.io import encodings, formats, headers, icc
+from everlight_jax.io.deep import open_deep, to_standard
+from everlight_jax.io.encodings import Encoding, UnreadableError
 from everlight_jax.io.exif import Exif
 from everlight_jax.io.files import require_size
+from everlight_jax.io.pixels import Pixels, gpano_fields, upright
 from everlight_jax.io.sources import Source
 
 try:
@@ -24,93 +28,208 @@ try:
 except ImportError:
     pillow_heif = None
 
-HEIF_SUFFIXES = (".heic", ".heif", ".hif")
-RAW_SUFFIXES = (
-    *(".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dng", ".erf", ".iiq", ".mrw", ".nef", ".nrw"),
-    *(".orf", ".pef", ".raf", ".raw", ".rw2", ".rwl", ".sr2", ".srf", ".srw", ".x3f"),
-)
+Tag = ExifTags.Base
 # Pillow knows more, but some of those start other programs.
 FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "GIF", *(["HEIF"] if pillow_heif else []))
-LINEAR_SIGNATURES = (b"\x76\x2f\x31\x01", b"#?")  # EXR and Radiance.
+EXR_SIGNATURE, RADIANCE_SIGNATURE = b"\x76\x2f\x31\x01", b"#?"
+JXL_SIGNATURES = (b"\xff\x0a", b"\0\0\0\x0cJXL ")
 TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-DNG_VERSION_TAG = 50706
-
-
-class Pixels(NamedTuple):
-    """An upright image, kept as compact as its file had it."""
-
-    # [H, W, 3 or 4]. Integers are sRGB with straight alpha; floats are linear and premultiplied.
-    values: np.ndarray
-    exif: Exif = Exif()
-    repaired: int = 0
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        return self.values.shape[0], self.values.shape[1]
-
-    @property
-    def is_hdr(self) -> bool:
-        return self.values.dtype.kind == "f"
-
-    def linear(self) -> np.ndarray:
-        return linearize(self.values)
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, LookupError, struct.error)
 
 
 def decode(source: Any, max_pixels: int, enough: int | None = None) -> Pixels:
     """Goes by the file's content. A JPEG may come reduced, to a long side of `enough` or more."""
-    path = Source.of(source)
-    with _opened(path, max_pixels) as (image, start):
-        if image is None:
-            rgb, alpha, repaired = hdr.read_linear(path, max_pixels)
-            return Pixels(rgb if alpha is None else np.dstack([rgb, alpha]), repaired=repaired)
-        return _decode_deep(path, image) if _is_deep(image, start) else from_pillow(image, enough)
+    with explained(source := Source.of(source)), ExitStack() as stack:
+        return _open(source, max_pixels, enough, stack)()
 
 
-def check_header(path: Path, max_pixels: int) -> None:
-    """Refuses all that `decode` would refuse before it reads a pixel."""
-    with _opened(Source.of(path), max_pixels) as (image, _):
-        if image is None:
-            with hdr.open_image(path, max_pixels):
-                pass
+def check_header(source: Any, max_pixels: int) -> None:
+    """Refuses a file that is missing, too large or no image, without reading a pixel."""
+    with explained(source := Source.of(source)), ExitStack() as stack:
+        _open(source, max_pixels, None, stack)
+
+
+def from_pillow(image: Image.Image) -> Pixels:
+    """An image that the caller opened or made. Pillow drops colour codes, which its file has."""
+    path = getattr(image, "filename", "")
+    with explained(Source(os.fsdecode(path) or "the image", b"")), ExitStack() as stack:
+        file = stack.enter_context(open(path, "rb")) if os.path.isfile(path) else None
+        return _read_shallow(image, file or getattr(image, "fp", None), None)
 
 
 @contextmanager
-def _opened(path: Source, max_pixels: int) -> Iterator[tuple[Image.Image | None, bytes]]:
-    """The image, or None if it is linear, and the file's first bytes. Explains decoders' errors."""
-    if path.suffix in RAW_SUFFIXES:
-        raise _raw_error(path)
-    start = path.start(32)
+def explained(source: Source) -> Iterator[None]:
+    """Turns a decoder's failure into one line."""
     try:
-        if start.startswith(LINEAR_SIGNATURES) or _is_float_tiff(path, start, max_pixels):
-            yield None, start
-            return
-        with _own_size_limit(), path.open() as file, Image.open(file, formats=FORMATS) as image:
-            require_size(path.name, *image.size, max_pixels)
-            if image.format == "TIFF" and DNG_VERSION_TAG in image.getexif():
-                raise _raw_error(path)
-            yield image, start
+        yield
+    except EverLightError:
+        raise
+    except UnreadableError as error:
+        raise EverLightError(f"{source}: {error}. Export it as sRGB, or as an RGB EXR.") from error
     except Image.UnidentifiedImageError as error:
-        if start[4:8] == b"ftyp" and path.suffix in HEIF_SUFFIXES and not pillow_heif:
-            remedy = "HEIC needs an extra package. Run: pip install pillow-heif"
-        else:
-            remedy = "is not an image in a known format. Save it as JPEG, PNG, TIFF or EXR."
-        raise EverLightError(f"{path}: {remedy}") from error
-    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
-        raise EverLightError(f"{path}: is cut off or damaged. Copy or export it again.") from error
+        raise formats.unknown_error(source, pillow_heif is not None) from error
+    except MemoryError as error:
+        raise EverLightError(f"{source}: does not fit in memory. Save a smaller copy.") from error
+    except _DAMAGE as error:
+        raise formats.damaged_error(source) from error
 
 
-def from_pillow(image: Image.Image, enough: int | None = None) -> Pixels:
+def _open(
+    source: Source, max_pixels: int, enough: int | None, stack: ExitStack
+) -> Callable[[], Pixels]:
+    """Checks the header, and returns what reads the pixels while `stack` is open."""
+
+    def deep(suffix: str, content: Source = source) -> Callable[..., Pixels]:
+        return stack.enter_context(open_deep(content, suffix, max_pixels)).read
+
+    start = source.start(32)
+    if start.startswith(EXR_SIGNATURE):
+        return deep(".exr")
+    if start.startswith(JXL_SIGNATURES):
+        return deep(".jxl")
+    if start.startswith(RADIANCE_SIGNATURE):
+        plain, encoding, orientation = headers.radiance(source)
+        return functools.partial(deep(".hdr", plain), encoding, orientation)
+    file = stack.enter_context(source.open())
+    if start.startswith(TIFF_SIGNATURES):
+        tags = headers.tiff_tags(file)
+        _require_developed(source, start, tags)
+        if _is_deep_tiff(tags):
+            read, exif, xmp = deep(".tif"), Exif.of(tags), tags.get(Tag.XMLPacket)
+            declared = tags.get(Tag.InterColorProfile) or _by_exif(exif)
+            return lambda: _described(read(declared, exif.orientation), exif, xmp)
+    stack.enter_context(_own_size_limit())
+    # Targa has no signature, so anything could be taken for it.
+    known = (*FORMATS, "TGA") if source.suffix == ".tga" else FORMATS
+    image = stack.enter_context(Image.open(file, formats=known))
+    require_size(source.name, *image.size, max_pixels)
+    # Pillow would cut these two to eight bits.
+    if image.format == "PNG" and start[24] == 16:
+        return functools.partial(_read_deep_png, image, file, deep(".png"))
+    if image.format == "HEIF" and image.info.get("bit_depth", 8) > 8:
+        return functools.partial(_read_deep_heif, image, source)
+    return functools.partial(_read_shallow, image, file, enough)
+
+
+def _require_developed(source: Source, start: bytes, tags: Image.Exif) -> None:
+    """Most raw formats are TIFFs whose first page is a thumbnail."""
+    is_thumbnail = tags.get(Tag.NewSubfileType) == 1
+    is_raw = (
+        Tag.DNGVersion in tags or start[8:11] == b"CR\2" or source.suffix in formats.RAW_SUFFIXES
+    )
+    if is_raw or (is_thumbnail and Tag.SubIFDs in tags):
+        raise formats.raw_error(source)
+    if is_thumbnail:
+        raise UnreadableError("its first page is only a thumbnail")
+
+
+def _is_deep_tiff(tags: Image.Exif) -> bool:
+    """Grey or RGB, with more bits or channels than Pillow reads."""
+    colours = {0: 1, 1: 1, 2: 3}.get(tags.get(Tag.PhotometricInterpretation, 1))
+    has_more = tags.get(Tag.SamplesPerPixel, 1) != colours
+    return bool(colours) and (has_more or np.max(tags.get(Tag.BitsPerSample, 1)) > 8)
+
+
+def _read_deep_png(image: Image.Image, file: BinaryIO, read: Callable[..., Pixels]) -> Pixels:
+    exif = _exif(image)
+    pixels = read(_declared(image, file, exif), exif.orientation)
+    return _described(pixels, exif, image.info.get("xmp"))
+
+
+def _read_deep_heif(image: Image.Image, source: Source) -> Pixels:
+    assert pillow_heif
+    heif, exif = pillow_heif.open_heif(source.start(-1), convert_hdr_to_8bit=False), _exif(image)
+    values = np.atleast_3d(np.asarray(heif))
+    values = values | values >> image.info["bit_depth"]  # The decoder pads with zeros.
+    values = to_standard(values, _declared(image, None, exif), heif.premultiplied_alpha)
+    return _described(Pixels(values), exif, image.info.get("xmp"))
+
+
+def _read_shallow(image: Image.Image, file: Any, enough: int | None) -> Pixels:
     if enough:
-        size = image.size
-        scale = enough / max(size)
-        image.draft(None, (math.ceil(size[0] * scale), math.ceil(size[1] * scale)))
+        scale = enough / max(image.size)
+        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+    cicp = _cicp(image, file)
     # The TIFF and HEIF readers turn the image as they load it, and then clear the tag.
     image.load()
+    exif, xmp = _exif(image), image.info.get("xmp")
+    declared = _by_priority(image, cicp, exif)
     if image.mode.startswith("I"):
-        return _upright(np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None], image)
-    # Other formats are reduced as JPEG is, though less, before copies of them fill the memory.
-    factor = max(image.size) // (2 * enough) if enough and image.mode not in ("P", "1") else 1
-    return _upright(to_srgb(image.reduce(factor) if factor > 1 else image, image), image)
+        values = np.asarray(image).clip(0, 65535).astype(np.uint16)[..., None]
+        values = to_standard(values, declared)
+    else:
+        # Other formats are reduced as JPEG is, though less, before copies of them fill the memory.
+        factor = max(image.size) // (2 * enough) if enough and image.mode not in ("P", "1") else 1
+        is_hdr = (encoding := _encoding(declared, image.mode)) is not None and encoding.is_hdr
+        values = _eight_bits(image.reduce(factor) if factor > 1 and not is_hdr else image, declared)
+    return _described(Pixels(upright(values, exif.orientation)), exif, xmp)
+
+
+def _eight_bits(image: Image.Image, declared: Encoding | bytes) -> np.ndarray:
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    encoding, mode = _encoding(declared, image.mode), _plain_mode(image.mode)
+    if image.mode != mode:
+        image = image.convert("RGBA").convert(mode) if alpha else image.convert(mode)
+    # Little CMS reads tables too, and is faster than NumPy.
+    is_for_cms = encoding is None or not (encoding.is_hdr or encoding.equals(encodings.srgb))
+    if isinstance(declared, bytes) and is_for_cms:
+        values, encoding = icc.apply(declared, image), None
+    else:
+        values = np.atleast_3d(np.asarray(image.convert("RGB") if mode == "CMYK" else image))
+    return to_standard(np.dstack([values, np.asarray(alpha)]) if alpha else values, encoding)
+
+
+def _plain_mode(mode: str) -> str:
+    return (
+        "L"
+        if mode in ("L", "LA", "La", "1") or mode[0] == "I"
+        else mode
+        if mode == "CMYK"
+        else "RGB"
+    )
+
+
+def _encoding(declared: Encoding | bytes, mode: str) -> Encoding | None:
+    if isinstance(declared, bytes):
+        return None if mode == "CMYK" else icc.encoding_of(declared)
+    return declared
+
+
+def _declared(image: Image.Image, file: Any, exif: Exif) -> Encoding | bytes:
+    return _by_priority(image, _cicp(image, file), exif)
+
+
+def _cicp(image: Image.Image, file: Any) -> headers.Cicp | None:
+    if codes := image.info.get("nclx_profile"):
+        return codes["color_primaries"], codes["transfer_characteristics"], True
+    find = {"PNG": headers.png_cicp, "AVIF": headers.avif_cicp}.get(image.format or "")
+    return find(file) if find and file and not file.closed else None
+
+
+def _by_priority(image: Image.Image, cicp: headers.Cicp | None, exif: Exif) -> Encoding | bytes:
+    """Codes come before a profile in PNG, but in AVIF and HEIF only if they are HDR's."""
+    profile = image.info.get("icc_profile")
+    if cicp and (image.format == "PNG" or cicp[1] in (encodings.PQ, encodings.HLG)):
+        return encodings.from_cicp(*cicp)
+    if profile and icc.applies(profile, _plain_mode(image.mode)):
+        return profile
+    if cicp and cicp[:2] != (encodings.UNSPECIFIED,) * 2:
+        return encodings.from_cicp(*cicp)
+    return _by_exif(exif) or encodings.from_png(image.info)
+
+
+def _by_exif(exif: Exif) -> Encoding | None:
+    return encodings.ADOBE_RGB if exif.is_adobe_rgb else None
+
+
+def _exif(image: Image.Image) -> Exif:
+    with suppress(*_DAMAGE):  # Damaged metadata does not spoil the picture.
+        return Exif.of(image.getexif())
+    return Exif()
+
+
+def _described(pixels: Pixels, exif: Exif, xmp: Any) -> Pixels:
+    return pixels._replace(exif=exif, gpano=gpano_fields(xmp))
 
 
 _limits: list[int | None] = []  # Pillow's limit as each decode in progress found it.
@@ -128,51 +247,3 @@ def _own_size_limit() -> Iterator[None]:
     finally:
         with _changing_limit:
             Image.MAX_IMAGE_PIXELS = _limits.pop()
-
-
-def _is_float_tiff(path: Source, start: bytes, max_pixels: int) -> bool:
-    if not start.startswith(TIFF_SIGNATURES):
-        return False
-    with hdr.open_image(path, max_pixels) as image:
-        return str(image.spec().format) in ("half", "float", "double")
-
-
-def _is_deep(image: Image.Image, start: bytes) -> bool:
-    """Pillow would cut these to eight bits."""
-    if image.format == "TIFF" and image.mode != "CMYK":
-        return np.max(image.getexif().get(ExifTags.Base.BitsPerSample, 1)) > 8
-    return image.format == "PNG" and start[24] == 16
-
-
-def _decode_deep(path: Source, image: Image.Image) -> Pixels:
-    with hdr.open_image(path) as source:
-        values = hdr.read_pixels(path, source, "uint16", 0, min(source.spec().nchannels, 4))
-    profile = image.info.get("icc_profile")
-    if profile_transform(profile, "RGB" if values.shape[2] >= 3 else "L"):
-        # Pillow converts colours in eight bits only.
-        rounded = ((np.arange(65536) + 128) // 257).astype(np.uint8)[values]
-        shallow = Image.fromarray(rounded[..., 0] if values.shape[2] == 1 else rounded)
-        values = to_srgb(shallow, image)
-    return _upright(values, image)
-
-
-def _upright(values: np.ndarray, image: Image.Image) -> Pixels:
-    try:
-        exif = Exif.of(image.getexif())
-    except (SyntaxError, ValueError, OSError):
-        exif = Exif()  # Damaged metadata does not spoil the picture.
-    orientation = exif.orientation
-    if orientation in (5, 6, 7, 8):
-        values = values.transpose(1, 0, 2)
-    if orientation in (2, 3, 6, 7):
-        values = values[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        values = values[::-1]
-    return Pixels(as_color(values), exif)
-
-
-def _raw_error(path: Source) -> EverLightError:
-    return EverLightError(
-        f"{path}: is a camera raw file, and only its thumbnail could be read. "
-        "Develop it to JPEG, TIFF or EXR first."
-    )

@@ -42,12 +42,7 @@ class Exif:
 
     def fov_deg(self, rows: int, columns: int) -> float | None:
         """Across an upright picture of this shape, if the tags are sound and describe all of it."""
-        elongation = max(rows, columns) / min(rows, columns)
-        recorded = [self.camera.get(tag) for tag in (Tag.ExifImageWidth, Tag.ExifImageHeight)]
-        sides = [side for side in recorded if isinstance(side, int) and side > 0]
-        # A crop keeps the tags of the whole frame.
-        cropped = len(sides) == 2 and abs(max(sides) / min(sides) / elongation - 1) > 0.02
-        if cropped or elongation > 2.4:
+        if self.is_cropped(rows, columns) or max(rows, columns) > 2.4 * min(rows, columns):
             return None
         for read in (self._equivalent_mm, self._focal_plane_mm):
             with suppress(*_JUNK):
@@ -55,6 +50,13 @@ class Exif:
                     focal_pixels = focal_mm * math.hypot(rows, columns) / FULL_FRAME_DIAGONAL_MM
                     return math.degrees(2 * math.atan(columns / 2 / focal_pixels))
         return None
+
+    def is_cropped(self, rows: int, columns: int) -> bool:
+        """Whether the tags record another shape: a crop keeps those of the whole frame."""
+        elongation = max(rows, columns) / min(rows, columns)
+        recorded = [self.camera.get(tag) for tag in (Tag.ExifImageWidth, Tag.ExifImageHeight)]
+        sides = [side for side in recorded if isinstance(side, int) and side > 0]
+        return len(sides) == 2 and abs(max(sides) / min(sides) / elongation - 1) > 0.02
 
     def _equivalent_mm(self) -> float:
         """It is defined on the diagonal, and already includes digital zoom."""

@@ -8,6 +8,12 @@ from pathlib import Path
 
 from everlight_jax.errors import EverLightError, UsageError
 
+# Where file servers, archives and editors keep thumbnails and deleted files.
+SERVICE_FOLDERS = {
+    *("@eadir", "@recycle", "@recently-snapshot", "#recycle", "#snapshot", "__macosx"),
+    *("$recycle.bin", "system volume information", "lost+found"),
+}
+
 
 def require_local(path: Path) -> Path:
     """Refuses a URL, which `Path` would take for a folder called `gs:`. A drive has one letter."""
@@ -43,7 +49,8 @@ def require_size(path: Path | str, width: int, height: int, limit: int) -> None:
 def find_files(folder: Path, suffixes: Collection[str], skip: Path | None = None) -> list[Path]:
     """The files at any depth with one of `suffixes` in any case, in order of their paths.
 
-    Hidden entries are left out, as are the folder `skip` and links that lead back to a parent.
+    Hidden entries are left out, as are `SERVICE_FOLDERS`, the folder `skip` and links that lead
+    back to a parent.
     """
     skipped = {skip.resolve()} if skip else set()
 
@@ -56,7 +63,7 @@ def find_files(folder: Path, suffixes: Collection[str], skip: Path | None = None
         found = []
         for entry in entries:
             path = current / entry.name
-            if entry.name.startswith("."):
+            if entry.name.startswith(".") or _is_service_folder(entry.name):
                 continue
             if entry.is_dir():
                 found += [] if path.resolve() in closed else walk(path, closed)
@@ -65,6 +72,10 @@ def find_files(folder: Path, suffixes: Collection[str], skip: Path | None = None
         return found
 
     return walk(folder, skipped)
+
+
+def _is_service_folder(name: str) -> bool:
+    return name.lower() in SERVICE_FOLDERS or name.endswith(".lrdata")  # Lightroom's previews.
 
 
 def output_names(paths: Sequence[Path]) -> list[str]:

@@ -9,17 +9,15 @@ import numpy as np
 from PIL import Image
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io import decoding, hdr
+from everlight_jax.io import decoding, formats, hdr
+from everlight_jax.io.borders import without_borders
 from everlight_jax.io.colors import as_color, linearize, quantize
-from everlight_jax.io.decoding import Pixels
+from everlight_jax.io.pixels import Pixels, repair
+from everlight_jax.io.projections import Projection, apparent_projection, declared_projection
 from everlight_jax.io.resampling import area_resize
 from everlight_jax.io.sources import Source, is_encoded
 
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".gif"),
-    *decoding.HEIF_SUFFIXES,
-    *hdr.HDR_SUFFIXES,
-)
+PHOTO_SUFFIXES = formats.IMAGE_SUFFIXES
 MAX_PIXELS = 300_000_000
 MAX_SIDE = 2048
 # A linear plate in cd/m² fits, sun and all, and its squares stay within float32.
@@ -42,7 +40,7 @@ class Photo:
     def from_linear(cls, array: Any) -> "Photo":
         """From linear Rec.709 values of any size, such as a render. Alpha is premultiplied."""
         values = _as_image(array).astype(np.float32)
-        hdr.repair(values)
+        repair(values)
         return _photo(Pixels(as_color(values)), "the array")
 
     @property
@@ -106,9 +104,12 @@ def read_copy(path: Path) -> Photo:
     return Photo(values, values.shape[1] / values.shape[0])
 
 
-def read_full_size(path: Path) -> Photo:
-    """The picture that `read_photo` finds in the file, with every pixel."""
-    return read_copy(path)
+def read_full_size(path: Path, aspect: float | None = None) -> Photo:
+    """The picture with every pixel. Borders stay only if the frame with them has this `aspect`."""
+    pixels = decoding.decode(path, MAX_PIXELS)
+    frames = without_borders(pixels.values), pixels.values
+    values = min(frames, key=lambda frame: abs(_aspect(frame, pixels) - aspect) if aspect else 0)
+    return Photo(_square_pixels(values, pixels), _aspect(values, pixels))
 
 
 def check_photo(path: Path) -> None:
@@ -117,9 +118,10 @@ def check_photo(path: Path) -> None:
 
 
 def _photo(pixels: Pixels, name: str) -> Photo:
-    values, (rows, columns) = pixels.values, pixels.shape
+    values, exif = pixels.values, pixels.exif
     if values.shape[2] == 4 and not values[..., 3].any():
         raise EverLightError(f"{name}: every pixel is transparent. Save it without alpha.")
+    _require_perspective(pixels, name)
     if pixels.is_hdr:
         values = np.minimum(values, MAX_RADIANCE)
         if (mean := values[..., :3].mean(dtype=float)) > MAX_MEAN_RADIANCE:
@@ -127,12 +129,33 @@ def _photo(pixels: Pixels, name: str) -> Photo:
                 f"{name}: its mean value is {mean:.2g}, and the limit is {MAX_MEAN_RADIANCE:.0e}. "
                 "Scale it so that white is about 1."
             )
-    if (scale := MAX_SIDE / max(rows, columns)) < 1:
-        shape = (max(1, round(side * scale)) for side in (rows, columns))
-        linear = area_resize(values, *shape)[..., : values.shape[2]]
-        values = linear if pixels.is_hdr else quantize(linear, values.dtype)
-    exif = pixels.exif
-    return Photo(values, columns / rows, exif.fov_deg(rows, columns), exif.sun_elevation_deg)
+    values = without_borders(values)
+    fov_deg = exif.fov_deg(*values.shape[:2])
+    small = _square_pixels(values, pixels, MAX_SIDE)
+    return Photo(small, _aspect(values, pixels), fov_deg, exif.sun_elevation_deg)
+
+
+def _require_perspective(pixels: Pixels, name: str) -> None:
+    if projection := declared_projection(pixels) or apparent_projection(pixels):
+        remedy = {
+            Projection.EQUIRECTANGULAR: "Get its lights with 'everlight fit'",
+            Projection.DUAL_FISHEYE: "Stitch it, and get its lights with 'everlight fit'",
+        }.get(projection, "Give a single frame of the scene")
+        raise EverLightError(f"{name}: is {projection.value}, not a perspective photo. {remedy}.")
+
+
+def _aspect(values: np.ndarray, pixels: Pixels) -> float:
+    return values.shape[1] * pixels.pixel_aspect / len(values)
+
+
+def _square_pixels(values: np.ndarray, pixels: Pixels, max_side: float = np.inf) -> np.ndarray:
+    """Stretches an anamorphic plate, and shrinks what is larger than `max_side`."""
+    sides = len(values), values.shape[1] * pixels.pixel_aspect
+    shape = tuple(max(1, round(side * min(1, max_side / max(sides)))) for side in sides)
+    if shape == values.shape[:2]:
+        return values
+    linear = area_resize(values, *shape)[..., : values.shape[2]]
+    return linear if pixels.is_hdr else quantize(linear, values.dtype)
 
 
 def _as_image(source: Any) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Builds the odd files that the readers must handle."""
 
+import io
 import struct
 
 import numpy as np
@@ -32,8 +33,8 @@ def exif(orientation=None, focal_mm=None, size=None, gps=False):
     return tags.tobytes()
 
 
-def icc_profile(primaries, gamma):
-    """A minimal matrix profile of ICC version 2."""
+def icc_profile(primaries, gamma, more=None):
+    """A minimal matrix profile of ICC version 2, with any `more` tags."""
 
     def xyz(values):
         return b"XYZ " + bytes(4) + struct.pack(">3i", *(round(v * 65536) for v in values))
@@ -42,6 +43,7 @@ def icc_profile(primaries, gamma):
     curve = b"curv" + bytes(4) + struct.pack(">IH2x", 1, round(gamma * 256))
     tags = {b"wtpt": white} | dict.fromkeys((b"rTRC", b"gTRC", b"bTRC"), curve)
     tags |= dict(zip((b"rXYZ", b"gXYZ", b"bXYZ"), map(xyz, primaries), strict=True))
+    tags |= more or {}
     table, data = b"", b""
     start = 132 + 12 * len(tags)
     for name, body in tags.items():
@@ -112,3 +114,41 @@ def write_flat_jpeg(path, columns, rows, whole=True):
     head = data[: frame + 5] + struct.pack(">HH", rows, columns) + data[frame + 9 : scan]
     path.write_bytes(head + unit * units + data[-2:])
     return path
+
+
+def mottled(rows, columns):
+    """Colours with detail everywhere, and neither black nor white."""
+    coarse = np.random.default_rng(0).integers(60, 200, (rows // 8, columns // 8, 3), np.uint8)
+    return np.asarray(Image.fromarray(coarse).resize((columns, rows), Image.Resampling.BILINEAR))
+
+
+def sphere_directions(height):
+    theta, phi = (np.indices((height, 2 * height)) + 0.5) * np.pi / height
+    return np.dstack([-np.sin(theta) * np.sin(phi), np.cos(theta), np.sin(theta) * np.cos(phi)])
+
+
+def sphere_picture(height, rotation=None):
+    """A pattern that is continuous on the sphere, seen along the rotated directions."""
+    directions = sphere_directions(height) @ (np.eye(3) if rotation is None else rotation.T)
+    waves = np.sin(directions @ np.random.default_rng(0).normal(0, 6, (3, 12)) + np.arange(12))
+    return np.uint8(128 + 25 * waves.reshape(height, -1, 3, 4).sum(axis=-1))
+
+
+def dual_fisheye(height):
+    rows, columns = np.indices((height, 2 * height)) + 0.5
+    is_disc = np.hypot(rows - height / 2, columns % height - height / 2) < height / 2
+    return mottled(height, 2 * height) * is_disc[..., None]
+
+
+def gpano(as_elements=False, **fields):
+    fields = {"ProjectionType": "equirectangular"} | fields
+    form = "<GPano:{0}>{1}</GPano:{0}>" if as_elements else ' GPano:{0}="{1}"'
+    text = "".join(form.format(*field) for field in fields.items())
+    inner = f">{text}</rdf:Description>" if as_elements else f"{text}/>"
+    return f"<x:xmpmeta><rdf:RDF><rdf:Description{inner}</rdf:RDF></x:xmpmeta>".encode()
+
+
+def encoded(pixels, kind="jpeg", **options):
+    image = pixels if isinstance(pixels, Image.Image) else Image.fromarray(pixels)
+    image.save(file := io.BytesIO(), kind, **{"quality": 95} | options)
+    return file.getvalue()

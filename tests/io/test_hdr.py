@@ -1,13 +1,16 @@
+import os
 import resource
 import signal
 import struct
+import sys
 
 import numpy as np
 import OpenImageIO as oiio
 import pytest
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.io.hdr import read_hdr, read_linear, write_hdr
+from everlight_jax.io.decoding import decode
+from everlight_jax.io.hdr import read_hdr, write_hdr
 from tests.io.images import write_chroma_exr, write_image
 
 RGB = np.random.default_rng(0).uniform(0.1, 4, (32, 64, 3)).astype(np.float32)
@@ -72,11 +75,11 @@ def test_a_suffix_that_would_clip_is_refused(tmp_path):
 def test_bad_values_are_repaired_and_counted_and_an_overflowed_sun_stays_a_sun(tmp_path):
     image = np.ones((8, 16, 3), np.float32)
     image[1, 1, 0], image[2, 0], image[5, 5] = -0.01, np.nan, np.inf
-    rgb, _, repaired = read_linear(write_image(tmp_path / "a.exr", image, "half"))
+    pixels = decode(write_image(tmp_path / "a.exr", image, "half"), 10**6)
     expected = np.ones_like(image)
     expected[1, 1, 0], expected[5, 5] = 0, 65504
-    np.testing.assert_array_equal(rgb, expected)
-    assert repaired == 7
+    np.testing.assert_array_equal(pixels.values, expected)
+    assert pixels.repaired == 7
 
 
 def test_infinities_of_both_signs_are_damage_and_make_no_sun(tmp_path):
@@ -100,6 +103,61 @@ def test_infinities_of_both_signs_are_damage_and_make_no_sun(tmp_path):
 )
 def test_exr_layouts_give_the_same_rgb(tmp_path, pixels, fields):
     np.testing.assert_array_equal(read_hdr(write_image(tmp_path / "a.exr", pixels, **fields)), RGB)
+
+
+def write_parts(path, parts):
+    """Each part is its name and its layers. The one called `*name` holds the picture."""
+    specs, images = [], []
+    for part, layers in parts.items():
+        channels, planes = [], []
+        for layer, names in layers.items():
+            channels += [f"{layer.strip('*')}.{name}".strip(".") for name in names]
+            planes += [RGB[..., : len(names)] / (1 if "*" in layer else 3)]
+        specs.append(oiio.ImageSpec(64, 32, len(channels), "float"))
+        specs[-1].channelnames = channels
+        specs[-1].attribute("name", part)
+        images.append(np.dstack(planes))
+    output = oiio.ImageOutput.create("exr")
+    for number, (spec, image) in enumerate(zip(specs, images, strict=True)):
+        assert output.open(str(path), *((spec, "AppendSubimage") if number else (tuple(specs),)))
+        assert output.write_image(image)
+    assert output.close()
+    return path
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"x": {"albedo": "RGB", "*beauty": "RGB"}},
+        {"x": {"*": "RGB", "beauty": "RGB"}},
+        {"x": {"N": "XYZ", "*rgba": ["red", "green", "blue"]}},
+        {"x": {"normal": "RGB", "*shot12": "RGB"}},
+        {"x": {"*Composite.Combined": "RGB", "A.Combined": "RGB"}},
+        {"View.AO": {"View.AO": "RGB"}, "View.Combined": {"*View.Combined": "RGB"}},
+        {"depth": {"depth": "Z"}, "rgba": {"*": "RGB"}},
+        {"diffuse": {"": "RGB"}, "C": {"*": "RGB"}},
+        {"rgba.left": {"*": "RGB"}, "rgba.right": {"": "RGB"}},
+    ],
+    ids=str,
+)
+def test_the_finished_picture_is_found_among_parts_and_layers(tmp_path, parts):
+    np.testing.assert_array_equal(read_hdr(write_parts(tmp_path / "a.exr", parts)), RGB)
+
+
+@pytest.mark.parametrize(
+    "layers, cause",
+    [({"diffuse": "RGB", "specular": "RGB"}, "diffuse, specular"), ({"": "Z"}, "no colour")],
+)
+def test_a_render_without_a_finished_picture_is_refused(tmp_path, layers, cause):
+    with pytest.raises(EverLightError, match=cause):
+        read_hdr(write_parts(tmp_path / "a.exr", {"x": layers}))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_path_that_is_not_utf8_is_written_and_read(tmp_path):
+    path = tmp_path / os.fsdecode(b"caf\xe9") / os.fsdecode(b"\xff.exr")
+    write_hdr(path, RGB)
+    np.testing.assert_array_equal(read_hdr(path), RGB)
 
 
 def test_luminance_becomes_grey(tmp_path):

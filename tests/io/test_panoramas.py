@@ -1,11 +1,16 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.srgb import linear_from_srgb
 from everlight_jax.io.panoramas import read_panorama
-from tests.io.images import picture, write_image
+from everlight_jax.io.resampling import levelled
+from tests.io import images
+from tests.io.images import encoded, gpano, picture, sphere_picture, write_image
 
 SCENE = np.random.default_rng(0).uniform(0.2, 1, (96, 192, 3)).astype(np.float32)
 
@@ -63,3 +68,54 @@ def test_an_eight_bit_panorama_is_linearised_and_marked(tmp_path):
 def test_a_large_jpeg_of_awkward_size_keeps_its_shape(tmp_path):
     Image.fromarray(picture(513, 1026)).save(tmp_path / "a.jpg")
     assert read_panorama(tmp_path / "a.jpg", 32).radiance.shape == (32, 64, 3)
+
+
+@pytest.mark.parametrize(
+    "pitch, roll, as_elements", [(0, 90, False), (20, -35, True), (-8, 0, False)]
+)
+def test_a_tilted_panorama_is_levelled(tmp_path, pitch, roll, as_elements):
+    # Google's pose is about X and then the forward axis, which is our −Z.
+    pose = Rotation.from_euler("XZ", [pitch, -roll], degrees=True).as_matrix()
+    tags = gpano(as_elements, PosePitchDegrees=pitch, PoseRollDegrees=roll, PoseHeadingDegrees=70)
+    (tmp_path / "a.webp").write_bytes(
+        encoded(sphere_picture(128, pose), "webp", lossless=True, xmp=tags)
+    )
+    expected = linear_from_srgb(sphere_picture(128) / 255)
+    assert np.abs(read_panorama(tmp_path / "a.webp").radiance - expected).mean() < 0.003
+
+
+@pytest.mark.parametrize("roll", [3, 45, 77])
+def test_levelling_keeps_a_one_texel_suns_flux(roll):
+    scene = SCENE.copy()
+    scene[30, 50] = 2e5
+    np.testing.assert_allclose(flux(levelled(scene, 10, roll)), flux(scene), rtol=0.01)
+
+
+HALF = {"CroppedAreaImageWidthPixels": 1024, "CroppedAreaImageHeightPixels": 512}
+HALF |= {"FullPanoWidthPixels": 2048, "FullPanoHeightPixels": 1024}
+
+
+@pytest.mark.parametrize(
+    "pixels, tags, layout",
+    [
+        (sphere_picture(64), gpano(**HALF), "partial panorama"),
+        (sphere_picture(64)[16:48], gpano(), "partial panorama"),
+        (sphere_picture(64), gpano(ProjectionType="cylindrical"), "cylindrical"),
+        (images.dual_fisheye(128), b"", "fisheye"),
+        (images.dual_fisheye(128), gpano(), "fisheye"),
+    ],
+    ids=["partial", "band", "cylinder", "fisheye", "tagged fisheye"],
+)
+def test_another_layout_is_refused_by_name(tmp_path, pixels, tags, layout):
+    (tmp_path / "a.jpg").write_bytes(encoded(pixels, xmp=tags))
+    with pytest.raises(EverLightError, match=layout):
+        read_panorama(tmp_path / "a.jpg")
+
+
+def test_a_jpeg_takes_little_more_memory_than_its_floats(tmp_path):
+    path = images.write_flat_jpeg(tmp_path / "a.jpg", 4096, 2048)
+    tracemalloc.start()
+    texels = read_panorama(path).valid.size
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 17 * texels

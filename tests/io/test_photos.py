@@ -6,9 +6,11 @@ import pytest
 from PIL import Image, ImageOps
 
 from everlight_jax.errors import EverLightError, UsageError
-from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
+from everlight_jax.geometry.srgb import linear_from_srgb
 from everlight_jax.io import decoding
 from everlight_jax.io.photos import Photo, read_photo
+from everlight_jax.jobs import plan_jobs
+from everlight_jax.runtime.options import Options
 from tests.io import images
 from tests.io.images import exif, picture, write_image
 
@@ -97,16 +99,6 @@ def test_bytes_and_open_files_equal_the_path(tmp_path, name, dtype):
         read_photo(path.read_bytes()[:-300])
     with path.open() as file, pytest.raises(UsageError, match="'rb'"):
         read_photo(file)
-
-
-def test_a_heic_that_names_its_colours_by_code_is_converted_or_refused(tmp_path):
-    encoded = np.rint(srgb_from_linear(LINEAR @ np.transpose(P3_FROM_709)) * 255).astype(np.uint8)
-    codes = {"color_primaries": 12, "matrix_coefficients": 6, "full_range_flag": 1}
-    options = {"quality": -1, "chroma": 444, "save_nclx_profile": True, **codes}
-    photo = saved(tmp_path / "a.heic", np.asarray(encoded), transfer_characteristics=13, **options)
-    assert_close(photo, LINEAR, 0.003)
-    with pytest.raises(EverLightError, match="is HDR in the PQ"):
-        saved(tmp_path / "a.heic", transfer_characteristics=16, **options)
 
 
 @pytest.mark.parametrize("suffix", ["png", "tif"])
@@ -252,6 +244,30 @@ def test_each_unusable_input_names_its_cause(tmp_path):
     for name, cause in (causes | {"clear.png": "transparent"}).items():
         with pytest.raises(EverLightError, match=cause):
             read_photo(tmp_path / name)
+
+
+def test_a_jpeg_with_a_raw_files_name_is_read(tmp_path):
+    assert_close(saved(tmp_path / "a.dng", format="JPEG", quality=95), LINEAR, 0.01)
+
+
+def test_a_search_finds_every_kind_of_image_and_no_thumbnails(tmp_path):
+    (tmp_path / "@eaDir" / "a.jpg").mkdir(parents=True)
+    saved(tmp_path / "@eaDir" / "a.jpg" / "SYNOPHOTO_THUMB_M.jpg")
+    for name in "a.tga", "b.jxl", "c.dpx", "d.jp2":
+        write_image(tmp_path / name, PICTURE, "uint8")
+    (tmp_path / "e.psd").write_bytes(b"8BPS" + bytes(30))
+    tga, jxl, *unread = (job.path for job in plan_jobs([tmp_path], Options()).jobs)
+    assert_close(read_photo(tga), LINEAR, 1e-6)
+    assert_close(read_photo(jxl), LINEAR, 0.01)
+    for path, cause in zip(unread, ["log curve", ".jp2 files", ".psd files"], strict=True):
+        with pytest.raises(EverLightError, match=cause):
+            read_photo(path)
+
+
+def test_an_anamorphic_plate_is_stretched(tmp_path):
+    path = write_image(tmp_path / "a.exr", LINEAR, attributes=[("PixelAspectRatio", 2.0)])
+    assert_close(read_photo(path), LINEAR.repeat(2, axis=1), 1e-6)
+    assert read_photo(path).aspect == 128 / 48
 
 
 def test_heic_without_its_package_says_what_to_install(tmp_path, monkeypatch):
