@@ -47,21 +47,29 @@ def fit(
         raise EverLightError(f"{inputs[0]}: holds only earlier fits. Give the panoramas' folder.")
     for failure in failures:
         report_error(failure)
+
+    def fit_one(path: Path, folder: Path) -> str:
+        """A function, so that one map's memory is free before the next is read."""
+        to = destination(folder, path, overwrite)
+        try:
+            panorama = read_lifted(path, weights=weights) if lift else read_panorama(path)
+            lifted = lift and not panorama.is_hdr
+            count, error = save_fit(to, panorama.radiance, settings, lifted)
+        except MemoryError:
+            raise EverLightError(f"{path}: does not fit in memory. Save a smaller copy.") from None
+        notes = [f"{count} light{'s' * (count != 1)}", f"irradiance error {error:.2%}"]
+        notes += ["lifted from LDR"] * lifted
+        notes += [f"{panorama.repaired} values repaired"] * (panorama.repaired > 0)
+        return f"{folder}: {', '.join(notes)}"
+
+    has_failed = bool(failures)
     with progress("fit", len(jobs)) as advance:
         for path, name, _ in jobs:
             try:
-                to = destination(out / name, path, overwrite)
-                panorama = read_lifted(path, weights=weights) if lift else read_panorama(path)
-                lifted = lift and not panorama.is_hdr
-                count, error = save_fit(to, panorama.radiance, settings, lifted)
+                typer.echo(fit_one(path, out / name))
             except EverLightError as failure:
-                failures.append(failure)
+                has_failed = True
                 report_error(failure)
-            else:
-                notes = [f"{count} light{'s' * (count != 1)}", f"irradiance error {error:.2%}"]
-                notes += ["lifted from LDR"] * lifted
-                notes += [f"{panorama.repaired} values repaired"] * (panorama.repaired > 0)
-                typer.echo(f"{out / name}: {', '.join(notes)}")
             advance()
-    if failures:
+    if has_failed:
         raise typer.Exit(1)

@@ -3,7 +3,7 @@
 import functools
 import os
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,9 @@ from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import luminance, solid_angles
 from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
 from everlight_jax.io.buckets import as_path, in_bucket
+from everlight_jax.io.colors import strips
 from everlight_jax.io.panoramas import Panorama, read_panorama
+from everlight_jax.io.resampling import resize_sphere
 from everlight_jax.io.weights import SHIPPED, StageWeights, load_weights
 from everlight_jax.lights.components import sphere_percentile
 from everlight_jax.models.lifter import (
@@ -28,6 +30,8 @@ from everlight_jax.models.lifter import (
 MIDDLE_GREY = 0.18
 # Strided layers see each heading differently, so several are averaged, each also mirrored.
 TURNS = (0, 5, 10, 15)
+# Of a taller map, the device sees only a copy of this height.
+DEVICE_HEIGHT = 1024
 
 
 class Lifter:
@@ -38,9 +42,27 @@ class Lifter:
         self._params = jax.device_put(weights.params)
 
     def __call__(self, ldr: Float[np.ndarray, "H W 3"]) -> Float[np.ndarray, "H W 3"]:
+        return self.in_place(np.array(ldr, np.float32))
+
+    def in_place(self, ldr: Float[np.ndarray, "H W 3"]) -> Float[np.ndarray, "H W 3"]:
+        """Needs no second copy of a large map."""
+        height = self._network.height
         # Three programs, so that a new size of file does not compile the network again.
-        evidence = _gather_evidence(ldr, self._network.height)
-        return np.array(restore(ldr, _predict(self._network, self._params, evidence)))
+        if len(ldr) <= DEVICE_HEIGHT:
+            excess = _predict(self._network, self._params, _gather_evidence(ldr, height))
+            ldr[:] = restore(ldr, excess)
+            return ldr
+        clipped = resize_sphere(ldr, DEVICE_HEIGHT, _clipped_share)
+        evidence: Any = resize_sphere(ldr, height), resize_sphere(clipped, height)
+        gain = np.asarray(
+            _gain(clipped, _predict(self._network, self._params, Evidence(*evidence)))
+        )
+        rows, columns = (
+            (2 * np.arange(n) + 1) * len(gain) // (2 * len(ldr)) for n in ldr.shape[:2]
+        )
+        for strip in strips(*ldr.shape[:2]):
+            ldr[strip] += np.asarray(_clipped_share(ldr[strip])) * gain[rows[strip]][:, columns]
+        return ldr
 
 
 def load_lifter(weights: str | os.PathLike[str] | None = None) -> Lifter:
@@ -58,8 +80,8 @@ def read_lifted(
     if panorama.is_hdr:
         return panorama
     ldr = (panorama if height is None else read_panorama(path)).radiance
-    lifted = load_lifter(weights)(ldr)
-    return panorama._replace(radiance=np.array(_resize(lifted, height)) if height else lifted)
+    lifted = load_lifter(weights).in_place(ldr)
+    return panorama._replace(radiance=resize_sphere(lifted, height) if height else lifted)
 
 
 def expose(hdr: Float[Array, "H W 3"], valid: Bool[Array, "H W"]) -> Float[Array, "H W 3"]:
@@ -84,11 +106,17 @@ def restore(ldr: Float[Array, "H W 3"], excess: Float[Array, "h w 3"]) -> Float[
     if height <= cells:
         return ldr + resize_map(excess, height) * (clipped_share(ldr) > 0)
     clipped = clipped_share(ldr)
+    return ldr + clipped * _gain(clipped, excess)
+
+
+@jax.jit
+def _gain(clipped: Float[Array, "H W 3"], excess: Float[Array, "h w 3"]) -> Float[Array, "H W 3"]:
+    height, cells = len(clipped), len(excess)
     # The transpose of upsampling gives the clipped area under each cell's share of the bilinear
     # filter. A gain that is bilinear shows no blocks.
     upsample = functools.partial(upsample_map, height=height)
     (reach,) = jax.linear_transpose(upsample, excess)(clipped * solid_angles(height))
-    return ldr + clipped * upsample(excess * solid_angles(cells) / jnp.maximum(reach, 1e-12))
+    return upsample(excess * solid_angles(cells) / jnp.maximum(reach, 1e-12))
 
 
 @functools.lru_cache(maxsize=2)
@@ -96,7 +124,7 @@ def _cached_lifter(path: Path, modified: int | None) -> Lifter:
     return Lifter(load_weights(path).require("lifter"))
 
 
-_resize = jax.jit(resize_map, static_argnums=1)
+_clipped_share = jax.jit(clipped_share)
 _gather_evidence = jax.jit(gather_evidence, static_argnums=1)
 
 

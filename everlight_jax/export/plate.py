@@ -16,7 +16,7 @@ oiio: Any = OpenImageIO
 
 def read_plate(path: Path, photo: Photo) -> Photo:
     """Any picture of the photo's frame will do: the original, a graded one or a cleaned one."""
-    values = read_full_size(path).values
+    values = read_full_size(path, photo.aspect).values
     rows, columns, _ = values.shape
     # Whichever of the two was reduced had its sides rounded to whole pixels.
     rounding = 1 / min(rows, columns, *photo.shape[:2])

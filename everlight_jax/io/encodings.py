@@ -112,7 +112,7 @@ def from_interop_id(name: str) -> Encoding | None:
         return LINEAR
     if name.startswith(("pq_", "hlg_")):  # OpenColorIO puts their white at 100 cd/m².
         return from_cicp(12 if "p3" in name else 9, PQ if name.startswith("pq_") else HLG)
-    if (probed := _through_ocio(name, np.float32([np.eye(3), np.eye(3) / 4]))) is None:
+    if (probed := _through_ocio(name, np.stack([np.eye(3), np.eye(3) / 4]))) is None:
         return None
     if np.allclose(probed[0], 4 * probed[1], atol=1e-4):
         return Encoding.of(None, probed[0].T)

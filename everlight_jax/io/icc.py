@@ -44,7 +44,7 @@ def encoding_of(profile: bytes) -> Encoding | None:
         colorants = [_numbers(tags[name + b"XYZ"], 8, 3) for name in (b"r", b"g", b"b")]
         curves = [tags[name + b"TRC"] for name in (b"r", b"g", b"b")]
         curve = _curve(curves[0]) if len(set(curves)) == 1 else _by_channel(curves)
-        return Encoding.of(curve, REC709_FROM_D50 @ np.float32(colorants).T)
+        return Encoding.of(curve, REC709_FROM_D50 @ np.array(colorants, np.float32).T)
     except (struct.error, LookupError, ValueError) as error:
         raise UnreadableError(_DAMAGED) from error
 

@@ -115,7 +115,7 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether two columns have their detail in the same places."""
     step = max(1, len(first) // 64)
     first, second = (line[step:] - line[:-step] for line in (first, second))
-    return first @ second > 0.45 * np.sqrt((first @ first) * (second @ second))
+    return bool(first @ second > 0.45 * np.sqrt((first @ first) * (second @ second)))
 
 
 def _lightness(values: np.ndarray) -> np.ndarray:

@@ -41,7 +41,7 @@ def levelled(values: np.ndarray, pitch_deg: float, roll_deg: float) -> np.ndarra
     ahead = np.array([0, np.sin(pitch), -np.cos(pitch)])
     side, above = np.array([1, 0, 0]), np.array([0, np.cos(pitch), np.sin(pitch)])
     right = np.cos(roll) * side - np.sin(roll) * above
-    axes = np.float32([right, np.cross(right, ahead), ahead])
+    axes = np.array([right, np.cross(right, ahead), ahead], np.float32)
     # With one sample to a texel, a small sun's flux would depend on where it falls.
     fine = 3 if values.dtype.kind == "f" else 1
     phi = ((np.arange(columns * fine) + 0.5) * np.pi / (rows * fine)).astype(np.float32)

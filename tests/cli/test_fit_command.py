@@ -6,10 +6,12 @@ from PIL import Image
 
 from everlight_jax.cli import main
 from everlight_jax.configs.lifter import lifter_config
+from everlight_jax.data import fitted
 from everlight_jax.data.records import Index, find_dataset
 from everlight_jax.geometry.sphere import solid_angles
 from everlight_jax.io.hdr import read_hdr, write_hdr
 from everlight_jax.io.weights import save_weights
+from everlight_jax.lights.fit import fit_panorama
 from tests.conftest import random_stage
 from tests.scenes import synthetic_panorama
 
@@ -127,3 +129,24 @@ def test_ldr_files_are_lifted_and_marked(tmp_path):
 def test_a_wrong_option_is_a_wrong_call(maps, tmp_path, option):
     assert fit(maps, "--out", tmp_path / "out", *option) == 2
     assert not (tmp_path / "out").exists()
+
+
+def test_a_map_that_outgrows_the_memory_fails_alone(maps, tmp_path, monkeypatch, capsys):
+    def resize(values, *arguments, real=fitted.resize_sphere):
+        if len(values) == 64:
+            raise MemoryError
+        return real(values, *arguments)
+
+    write_hdr(maps / "rooms" / "big.exr", synthetic_panorama(64))
+    monkeypatch.setattr(fitted, "resize_sphere", resize)
+    assert fit(maps / "rooms", "--out", tmp_path / "out") == 1
+    assert "big.exr: does not fit in memory" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["café 1"]
+
+
+def test_the_command_gives_the_librarys_fit(maps, tmp_path):
+    assert fit(maps / "field.exr", "--out", tmp_path) == 0
+    expected, document = fit_panorama(read_hdr(maps / "field.exr")), lights(tmp_path / "field.exr")
+    colors = [each["color"] for each in document["lights"]]
+    assert document["threshold"] == pytest.approx(float(expected.threshold))
+    np.testing.assert_allclose(colors, expected.lights.color[: len(colors)], rtol=0.01)

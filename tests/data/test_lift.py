@@ -88,3 +88,13 @@ def test_a_file_is_lifted_before_it_is_shrunk(weights, tmp_path):
     save_weights(tmp_path / "other.safetensors", {"predictor": weights})
     with pytest.raises(EverLightError, match="holds no lifter"):
         read_lifted(tmp_path / "room.png", 16, tmp_path / "other.safetensors")
+
+
+def test_a_tall_map_is_lifted_in_strips_as_it_would_be_whole(weights, monkeypatch):
+    lifter, ldr = Lifter(weights), lamp_on_the_seam(128)
+    whole = lifter(ldr)
+    monkeypatch.setattr("everlight_jax.data.lift.DEVICE_HEIGHT", 64)
+    in_strips = lifter(ldr)
+    assert total(whole - ldr).min() > 0
+    np.testing.assert_allclose(total(in_strips - ldr), total(whole - ldr), rtol=0.01)
+    np.testing.assert_array_equal(in_strips[ldr < 0.5], ldr[ldr < 0.5])
