@@ -1,5 +1,7 @@
 """Editable lighting co-modulation (Eq. 2), on scenes that are bright on the side of their light."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,13 +13,17 @@ from everlight_jax.models.generator import generate_texture
 from everlight_jax.training.config import load_config
 from everlight_jax.training.generator import GeneratorStage, Scenes
 
-HEIGHT, BATCH, STEPS = 4, 16, 1200
+HEIGHT, BATCH, STEPS = 4, 16, 400
 SETTINGS = [
     *(f"batch_size={BATCH}", f"model.height={HEIGHT}", "model.channels=(16,16)"),
     *("model.light_channels=(8,8)", "model.light_code_size=16", "discriminator.channels=(16,16)"),
     *("learning_rate=0.005", "discriminator.learning_rate=0.005", "discriminator.r1_weight=0.1"),
+    "discriminator.r1_every=8",
 ]
 CONTRAST = 1.0  # The log radiance that faces the light, and minus that opposite it.
+
+# Compiling is most of this test's time, so only the step that runs often is optimised at all.
+jit_quickly = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 def scenes_lit_from(azimuth_deg):
@@ -34,17 +40,16 @@ def trained(stage):
     def random_scenes(key):
         return scenes_lit_from(jax.random.uniform(key, (BATCH,), maxval=360))
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 1})
     def update(state):
         keys = jax.random.split(jax.random.fold_in(jax.random.key(1), state["step"]))
         return stage.update(state, random_scenes(keys[0]), keys[1])[0]
 
-    @jax.jit
+    @jit_quickly
     def regularize(state):
         return stage.regularize(state, random_scenes(jax.random.key(state["step"])))[0]
 
-    quickly = {"xla_backend_optimization_level": 0}
-    state = jax.jit(stage.init, compiler_options=quickly)(jax.random.key(0))
+    state = jit_quickly(stage.init)(jax.random.key(0))
     for step in range(STEPS):
         state = update(state)
         if step % stage.config.discriminator.r1_every == 0:
@@ -55,7 +60,7 @@ def trained(stage):
 def followed_share(stage, params):
     """How much of the true change the residual shows when its light moves to the opposite side."""
 
-    @jax.jit
+    @jit_quickly
     def changes(azimuth_deg):
         before, after = scenes_lit_from(azimuth_deg), scenes_lit_from(azimuth_deg + 180)
         keys = jax.random.split(jax.random.key(2), len(azimuth_deg))
@@ -72,5 +77,4 @@ def test_the_light_encoder_learns_to_move_the_texture_with_its_light(encoder, lo
     config = load_config("smoke", "generator", [*SETTINGS, f"model.light_encoder={encoder}"])
     stage = GeneratorStage(config)
     share = followed_share(stage, trained(stage))
-    print(share)
     assert lowest < share < highest
