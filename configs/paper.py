@@ -35,7 +35,8 @@ def get_config() -> ConfigDict:
             "channels": (32, 64, 128, 256, 512, 512),
             # The fit that gave the dataset its lights, and so the generator its training.
             "fit": dataclasses.asdict(FitSettings()),
-            "spill": {"share": 0.012, "narrowing": 0.7, "rounds": 3, "narrowest": 0.04},
+            "spill": {"share": 0.012, "narrowing": 0.7, "rounds": 8, "narrowest": 0.01}
+            | {"steer": True, "height": 128},
         },
     )
     channels = (64, 128, 256, 512, 512, 512, 512)
@@ -43,6 +44,7 @@ def get_config() -> ConfigDict:
         steps=800_000,
         learning_rate=2e-3,
         validate_kid=True,  # This downloads Inception-v3, once.
+        validation_batches=32,  # KID chooses the best step, and is noisy on few maps.
         augment=augment,
         discriminator={
             "channels": channels,

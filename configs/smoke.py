@@ -15,6 +15,7 @@ def get_config() -> ConfigDict:
     loop |= {"log_every": 2, "save_every": 4, "validate_every": 8}
     config.predictor.update(loop, blur_exponents=(1, 10))
     config.predictor.model.update(height=32, channels=(4, 4, 8, 8, 8, 8))
+    config.predictor.model.spill.update(height=32)
     config.generator.update(loop, validate_kid=False)
     config.generator.discriminator.update(channels=(8, 8, 8), r1_every=4)
     config.generator.model.update(height=16, channels=(8, 8, 8), light_channels=(4, 4, 4))

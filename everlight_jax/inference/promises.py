@@ -10,11 +10,18 @@ from jaxtyping import Array, Float
 
 from everlight_jax.geometry.blur import cosine_blur_matrix
 from everlight_jax.geometry.resize import resize_map, upsample_map
-from everlight_jax.geometry.sphere import EXACT, flux, luminance, solid_angles
+from everlight_jax.geometry.sphere import (
+    EXACT,
+    directions,
+    flux,
+    luminance,
+    normalize,
+    solid_angles,
+)
 from everlight_jax.lights.gaussians import Lights, lobes
 
-# The heights at which spill is judged for narrowing, lighting is compared, and its gain is made.
-_SPILL_HEIGHT, _MATCH_HEIGHT, _GAIN_HEIGHT = 64, 32, 8
+# The heights at which lighting is compared, and its gain is made.
+_MATCH_HEIGHT, _GAIN_HEIGHT = 32, 8
 
 
 def keep_off_photo(
@@ -25,27 +32,39 @@ def keep_off_photo(
     narrowing: float,
     rounds: int,
     narrowest: float,
+    steer: bool = False,
+    height: int = 64,
 ) -> Lights:
     """Lights that add at most this `share` to the flux of the photo's `color` where it is `shown`.
 
     A light that spills is first narrowed at equal flux, by the factor `narrowing` in each of
-    `rounds`, unless its bandwidth is already `narrowest`. It is then dimmed as far as need be.
+    `rounds`, unless its bandwidth is already `narrowest`. With `steer`, each round also moves it to
+    the centroid of its part that is not shown, so that a window's light shrinks into the window.
+    The rounds are judged on `height` rows. The light is then dimmed as far as need be.
     """
-    height = len(shown)
-    area = (shown * solid_angles(height))[..., 0]
+    area = (shown * solid_angles(len(shown)))[..., 0]
     photo_flux = jnp.sum(luminance(color) * area) + 1e-20
 
     def spilled(shapes: Array, area: Array) -> Array:
         return luminance(lights.flux) * jnp.sum(shapes * area, axis=(1, 2)) / photo_flux
 
-    coarse_area = (resize_map(shown, _SPILL_HEIGHT) * solid_angles(_SPILL_HEIGHT))[..., 0]
+    coarse_area = (resize_map(shown, height) * solid_angles(height))[..., 0]
+    free_area = jnp.maximum(solid_angles(height)[..., 0] - coarse_area, 0)
 
-    def narrow(_: int, sigma: Array) -> Array:
-        is_over = spilled(lobes(lights.direction, sigma, _SPILL_HEIGHT), coarse_area) > share
-        return jnp.where(is_over & (sigma > narrowest), narrowing * sigma, sigma)
+    def narrow(_: int, lobe: tuple[Array, Array]) -> tuple[Array, Array]:
+        direction, sigma = lobe
+        shapes = lobes(direction, sigma, height)
+        is_over = (spilled(shapes, coarse_area) > share) & (sigma > narrowest)
+        if steer:
+            pull = jnp.einsum(
+                "khw,hwi->ki", shapes * free_area, directions(height), precision=EXACT
+            )
+            # A light that lies wholly on shown pixels has no pull, and stays.
+            direction = jnp.where(is_over[:, None], normalize(pull + 1e-3 * direction), direction)
+        return direction, jnp.where(is_over, narrowing * sigma, sigma)
 
-    sigma = jax.lax.fori_loop(0, rounds, narrow, lights.sigma)
-    shapes = lobes(lights.direction, sigma, height)
+    direction, sigma = jax.lax.fori_loop(0, rounds, narrow, (lights.direction, lights.sigma))
+    shapes = lobes(direction, sigma, len(shown))
     # Ever stronger dimming, of each light by its own spill. The last step always suffices.
     pressures = jnp.append(0.0, 2.0 ** (jnp.arange(-8, 21) / 2))
     dimming = 1 / (1 + pressures[:, None] * spilled(shapes, area))
@@ -57,7 +76,7 @@ def keep_off_photo(
         return (added > share * photo_flux) & (step < len(pressures) - 1)
 
     step = jax.lax.while_loop(is_too_bright, lambda step: step + 1, jnp.zeros((), jnp.int32))
-    return Lights.from_flux(lights.direction, sigma, fluxes[step])
+    return Lights.from_flux(direction, sigma, fluxes[step])
 
 
 def lighting_gain(
