@@ -95,6 +95,8 @@ def _open(
         tags = headers.tiff_tags(file)
         _require_developed(source, start, tags)
         if _is_deep_tiff(tags):
+            if tags.get(Tag.PhotometricInterpretation) == 0:  # Neither library inverts these.
+                raise UnreadableError("it stores white as zero, in a layout that is not read")
             read, exif, xmp = deep(".tif"), Exif.of(tags), tags.get(Tag.XMLPacket)
             declared = tags.get(Tag.InterColorProfile) or _by_exif(exif)
             return lambda: _described(read(declared, exif.orientation), exif, xmp)
@@ -126,7 +128,7 @@ def _require_developed(source: Source, start: bytes, tags: Image.Exif) -> None:
 def _is_deep_tiff(tags: Image.Exif) -> bool:
     """Grey or RGB, with more bits or channels than Pillow reads."""
     colours = {0: 1, 1: 1, 2: 3}.get(tags.get(Tag.PhotometricInterpretation, 1))
-    has_more = tags.get(Tag.SamplesPerPixel, 1) != colours
+    has_more = tags.get(Tag.SamplesPerPixel, 1) > (4 if colours == 3 else 1)
     return bool(colours) and (has_more or np.max(tags.get(Tag.BitsPerSample, 1)) > 8)
 
 

@@ -55,7 +55,7 @@ class DeepImage(NamedTuple):
         gpano = {"ProjectionType": projection} if projection else {}
         aspect = spec.get_float_attribute("PixelAspectRatio", 1)
         return Pixels(
-            _display_window(values, spec),
+            upright(_display_window(values, spec), spec.getattribute("Orientation")),
             gpano=gpano,
             repaired=repaired,
             pixel_aspect=aspect if 0.25 <= aspect <= 4 else 1,

@@ -205,6 +205,25 @@ def test_grey_with_saved_selections_is_grey():
     assert_light(data, LINEAR[..., [0, 0, 0]], 1e-4)
 
 
+def test_a_tiff_of_jpeg_tiles_keeps_its_colours_beside_alpha():
+    data = images.encoded(
+        np.dstack([picture(), np.full((48, 64), 51, np.uint8)]), "tiff", compression="jpeg"
+    )
+    assert_light(data, LINEAR / 5, 0.02)
+
+
+def test_white_as_zero_is_inverted_or_refused():
+    negative = 1 - srgb(LINEAR[..., 0])
+    assert_light(tiff(codes(negative), photometric="miniswhite"), LINEAR[..., [0, 0, 0]], 1e-4)
+    with pytest.raises(EverLightError, match="white as zero"):
+        read_photo(tiff(codes(negative, np.uint16), photometric="miniswhite"))
+
+
+def test_an_exr_that_kept_a_photos_orientation_is_turned(tmp_path):
+    path = write_image(tmp_path / "a.exr", np.rot90(LINEAR), attributes=[("Orientation", 6)])
+    assert_light(path, LINEAR, 0)
+
+
 @pytest.mark.parametrize("dtype", [np.uint16, np.float32])
 def test_a_deep_tiff_is_turned_upright(dtype):
     stored = np.rot90(codes(LINEAR if dtype == np.float32 else srgb(LINEAR), dtype))
