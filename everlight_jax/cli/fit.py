@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from everlight_jax.cli.memory import reuse_freed_memory
 from everlight_jax.cli.options import Out, Weights
 from everlight_jax.cli.terminal import progress, report_error
 from everlight_jax.errors import EverLightError
@@ -33,6 +34,7 @@ def fit(
     ] = False,
 ) -> None:
     """Split panoramas into editable lights and a residual map."""
+    reuse_freed_memory()
     from everlight_jax.data.fitted import destination, is_fit_file, save_fit
     from everlight_jax.data.lift import read_lifted
     from everlight_jax.io.panoramas import read_panorama

@@ -12,6 +12,7 @@ from everlight_jax.io.colors import linearize, strips
 # Rows and columns are made this many at a time, each group by one small matrix product. Such
 # products stay in the cache, and are too small for BLAS to start threads.
 _ROWS, _COLUMNS = 16, 8
+_MAX_STRIP_PIXELS = 1 << 20
 Reading = Callable[[np.ndarray], Any]
 
 
@@ -70,17 +71,18 @@ def _averaged(
     values: np.ndarray, rows: int, columns: int, read: Reading, on_sphere: bool
 ) -> np.ndarray:
     height, width, channels = values.shape
-    tops, downs = _bands(height, rows, _ROWS, on_sphere)
+    group = max(1, min(_ROWS, _MAX_STRIP_PIXELS * rows // (height * width)))
+    tops, downs = _bands(height, rows, group, on_sphere)
     lefts, across = _bands(width, columns, _COLUMNS, False)
     across = np.kron(across.swapaxes(1, 2), np.eye(channels, 4, dtype=np.float32))
-    result = np.empty((len(tops), _ROWS, len(lefts), _COLUMNS * 4), np.float32)
+    result = np.empty((len(tops), group, len(lefts), _COLUMNS * 4), np.float32)
     for strip, top, down in zip(result, tops, downs, strict=True):
         linear = np.asarray(read(values[top : top + down.shape[1]])).reshape(down.shape[1], -1)
         blocks = sliding_window_view(linear, across.shape[1], axis=1)[:, lefts * channels]
         np.matmul(down @ blocks.swapaxes(0, 1), across, out=strip.swapaxes(0, 1))
         if channels == 3:
             strip[..., 3::4] = 1
-    return result.reshape(len(tops) * _ROWS, -1, 4)[:rows, :columns]
+    return result.reshape(len(tops) * group, -1, 4)[:rows, :columns]
 
 
 @functools.lru_cache(maxsize=16)
