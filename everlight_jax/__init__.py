@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from everlight_jax.lights.gaussians import Lights, render_lights
     from everlight_jax.results.lighting import Lighting
     from everlight_jax.results.result import Result
+    from everlight_jax.results.surroundings import OwnGuide
 
 __all__ = [
     "Camera",
@@ -30,6 +31,7 @@ __all__ = [
     "Lighting",
     "Lights",
     "Model",
+    "OwnGuide",
     "Photo",
     "Placement",
     "Result",
@@ -49,6 +51,7 @@ _HOMES = {
     "Light": "lights.edits",
     "Lights": "lights.gaussians",
     "Model": "api",
+    "OwnGuide": "results.surroundings",
     "Photo": "io.photos",
     "Placement": "geometry.ground",
     "Result": "results.result",

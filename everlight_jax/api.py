@@ -1,6 +1,7 @@
 """`load` and `Model`: photos in, results out."""
 
 import dataclasses
+import functools
 import io
 import os
 from collections.abc import Iterable, Iterator, Sequence, Sized
@@ -16,12 +17,14 @@ from everlight_jax.io.photos import read_photo
 from everlight_jax.io.weights import load_weights
 from everlight_jax.results.lighting import Lighting
 from everlight_jax.results.result import Result, off_device
+from everlight_jax.results.surroundings import OwnGuide
 from everlight_jax.runtime.devices import choose_batching, find_devices
 from everlight_jax.runtime.options import DEFAULT_WIDTH, Options
 from everlight_jax.runtime.programs import LoadedWeights, Programs
 from everlight_jax.runtime.requests import Request
 
 EachAngle = float | Sequence[float | None] | None
+GuideSource = str | os.PathLike | OwnGuide | None
 
 
 def load(weights: str | os.PathLike | None = None, device: str | None = None) -> "Model":
@@ -53,12 +56,15 @@ class Model:
         width: int = DEFAULT_WIDTH,
         *,
         sun: str = "auto",
+        guide: GuideSource = None,
     ) -> Result:
         """`photo` is a path, a file's bytes, an open file, a Pillow image, a `Photo` or an array.
 
-        An angle that is not given comes from the photo's EXIF, or else from the model.
+        An angle that is not given comes from the photo's EXIF, or else from the model. `guide` is
+        a panorama of your own, which gives the surroundings and the lamps in place of the bank.
         """
-        request = Request.read(photo, Options(fov_deg, pitch_deg, roll_deg, seed, width, sun))
+        options = Options(fov_deg, pitch_deg, roll_deg, seed, width, sun)
+        request = Request.read(photo, options, guide=self.own_guide(guide))
         return streams.estimate_batch(self.programs[0], [request])[0]
 
     def estimate_lights(
@@ -69,9 +75,11 @@ class Model:
         roll_deg: float | None = None,
         *,
         sun: str = "auto",
+        guide: GuideSource = None,
     ) -> Lighting:
         """The lights, camera and harmonics of `estimate`, without the generator or a map."""
-        request = Request.read(photo, Options(fov_deg, pitch_deg, roll_deg, sun=sun))
+        options = Options(fov_deg, pitch_deg, roll_deg, sun=sun)
+        request = Request.read(photo, options, guide=self.own_guide(guide))
         return streams.estimate_batch(self.programs[0], [request], lights_only=True)[0]
 
     def estimate_batch(
@@ -85,6 +93,7 @@ class Model:
         batch_size: int | None = None,
         *,
         sun: str | Sequence[str] = "auto",
+        guide: GuideSource = None,
     ) -> list[Result]:
         """`estimate` for photos of any sizes, on all the devices, with `batch_size` on each.
 
@@ -98,7 +107,8 @@ class Model:
         options = [Options(*row) for row in zip(*columns, strict=True)]
         batching = choose_batching(self.devices, len(photos), width, batch_size)
         items, results = zip(photos, options, strict=True), []
-        for _, outcome in streams.estimate_stream(self.programs, items, _read, batching):
+        read = functools.partial(_read, self.own_guide(guide))
+        for _, outcome in streams.estimate_stream(self.programs, items, read, batching):
             if isinstance(outcome, BaseException):
                 raise outcome
             results.append(off_device(outcome))
@@ -115,6 +125,7 @@ class Model:
         seed: int = 0,
         width: int = DEFAULT_WIDTH,
         sun: str = "auto",
+        guide: GuideSource = None,
         batch_size: int | None = None,
     ) -> Iterator[Any]:
         """A `Result`, or with `lights_only` a `Lighting`, for each photo, lazily and in order.
@@ -126,11 +137,17 @@ class Model:
         count = len(photos) if isinstance(photos, Sized) else None
         batching = choose_batching(self.devices, count, width, batch_size)
         items = ((_detached(photo), options) for photo in photos)
-        outcomes = streams.estimate_stream(self.programs, items, _read, batching, lights_only)
+        read = functools.partial(_read, self.own_guide(guide))
+        outcomes = streams.estimate_stream(self.programs, items, read, batching, lights_only)
         return (
             streams.as_photo_error(f"photo {number}", each) if isinstance(each, Exception) else each
             for number, (_, each) in enumerate(outcomes)
         )
+
+    def own_guide(self, guide: GuideSource) -> OwnGuide | None:
+        """Reads a panorama once, to give as `guide` for many photos."""
+        self.programs[0].check(guide=guide)
+        return OwnGuide.of(guide)
 
     def open(self, folder: str | os.PathLike) -> Result:
         """A saved result, with whatever has since been typed into its lights.json applied."""
@@ -158,10 +175,10 @@ def _detached(photo: Any) -> Any:
         return error
 
 
-def _read(item: tuple[Any, Options]) -> Request:
+def _read(guide: OwnGuide | None, item: tuple[Any, Options]) -> Request:
     if isinstance(item[0], Exception):
         raise item[0]
-    return Request.read(*item)
+    return Request.read(*item, guide=guide)
 
 
 def _for_each(name: str, value: Any, count: int) -> list[Any]:

@@ -1,6 +1,5 @@
 """The jobs of `everlight estimate`: to result folders, or to the lines of one file."""
 
-import dataclasses
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,9 +10,10 @@ from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.jobs import Job
 from everlight_jax.results.lines import LightsLines
 from everlight_jax.results.storage import Origin, is_finished
+from everlight_jax.results.surroundings import OwnGuide
 from everlight_jax.runtime.devices import choose_batching
 from everlight_jax.runtime.options import DEFAULT_WIDTH
-from everlight_jax.runtime.requests import Request
+from everlight_jax.runtime.requests import Request, asked_for
 from everlight_jax.runtime.threads import in_order, usable_cores
 from everlight_jax.streams import as_photo_error, estimate_stream
 
@@ -33,16 +33,17 @@ def run_jobs(
     out: Path,
     overwrite: bool = False,
     batch_size: int | None = None,
+    guide: OwnGuide | None = None,
 ) -> Iterator[Outcome]:
     """Writes a result folder for each job, and yields its outcome."""
     width = jobs[0].options.width
     batching = choose_batching(model.devices, len(jobs), width, batch_size)
 
     def read(job: Job) -> Request | None:
-        origin, options = Origin.of_file(job.path), dataclasses.asdict(job.options)
+        origin, options = Origin.of_file(job.path), asked_for(job.options, guide)
         if not overwrite and is_finished(out / job.name, origin, options, model.weights_hash):
             return None
-        return Request.read(job.path, job.options, origin)
+        return Request.read(job.path, job.options, origin, guide)
 
     def write(estimated: tuple[Job, Any]) -> None:
         job, result = estimated
@@ -69,18 +70,19 @@ def run_lights_jobs(
     out: Path,
     overwrite: bool = False,
     batch_size: int | None = None,
+    guide: OwnGuide | None = None,
 ) -> Iterator[Outcome]:
     """Writes a line of lights.jsonl for each job, and yields its outcome."""
     batching = choose_batching(model.devices, len(jobs), DEFAULT_WIDTH, batch_size)
     origins: dict[str, Origin] = {}
-    with LightsLines(out, model.weights_hash, overwrite) as lines:
+    with LightsLines(out, model.weights_hash, overwrite, guide) as lines:
 
         def read(job: Job) -> Request | None:
             origin = Origin.of_file(job.path)
             if lines.is_finished(job.name, origin, job.options):
                 return None
             origins[job.name] = origin
-            return Request.read(job.path, job.options, origin)
+            return Request.read(job.path, job.options, origin, guide)
 
         for job, lighting in estimate_stream(model.programs, jobs, read, batching, True):
             origin = origins.pop(job.name, None)

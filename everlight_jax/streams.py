@@ -9,6 +9,7 @@ from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.lights.edits import shortest
 from everlight_jax.results.lighting import Lighting, lit
+from everlight_jax.results.predicting import settled
 from everlight_jax.results.result import Result, make_maps
 from everlight_jax.results.state import State
 from everlight_jax.runtime.devices import Batching
@@ -23,10 +24,17 @@ Item = TypeVar("Item")
 def estimate_batch(
     programs: Programs, requests: Sequence[Request], size: int = 1, lights_only: bool = False
 ) -> list[Any]:
-    """A `Result` or a `Lighting` for each of up to `size` photos, from one device."""
+    """A `Result` or a `Lighting` for each of up to `size` photos, from one device.
+
+    They share the first one's guide, if it has one.
+    """
+    own = requests[0].guide
+    for request in requests:
+        programs.check(request.options.sun, own)
     uploads = [Upload(request.photo, programs.device) for request in requests]
     squares = [upload.square(SQUARE) for upload in uploads]
-    predictions = programs.predict(list(map(Request.inputs, requests, squares)), size)
+    inputs = list(map(Request.inputs, requests, squares))
+    predictions = programs.predict(inputs, size, own and own.bank)
     sources = [
         each.camera_source(programs.networks.predictor.estimates_camera) for each in requests
     ]
@@ -41,7 +49,8 @@ def estimate_batch(
         requests, uploads, predictions, sources, strict=True
     ):
         view, hashed = programs.warp(upload, prediction.camera), programs.weights.sha256
-        state = State(request.photo, request.origin, prediction, view, source, hashed)
+        prediction, guide = settled(programs, prediction, request.options.seed, own)
+        state = State(request.photo, request.origin, prediction, guide, view, source, hashed)
         results.append(Result(programs, state, request.options, lit(prediction.lights)))
     make_maps(results, size)
     return results

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
-from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
+from everlight_jax.cli.options import Device, Guide, Out, Overwrite, Weights, Width
 from everlight_jax.errors import UsageError
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ def edit(
     resize: Annotated[list[str] | None, _flag("resize", "Set its size, at equal strength.")] = None,
     remove: Annotated[list[str] | None, _flag("remove", "Remove a light.")] = None,
     turn: Annotated[float, typer.Option(metavar="DEG", help="Turn all the lights right.")] = 0,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Try another texture.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Other surroundings.")] = None,
+    guide: Guide = None,
     width: Width = None,
     weights: Weights = None,
     device: Device = None,
@@ -100,7 +101,10 @@ def edit(
             with _named(step):
                 edited = _change_ambient(edited, step)
     edited = edited.with_lights(chosen)
-    edited = edited.with_seed(edited.seed if seed is None else seed)
+    if seed is not None:
+        edited = edited.with_seed(seed)
+    if guide or seed is not None:  # A seed alone asks for a guide of the bank.
+        edited = edited.with_guide(guide)
     edited.with_width(edited.width if width is None else width).save(out, overwrite)
     print(_table(read_lights(out / LIGHTS).lights))
     if edited.ambient_gain != (1, 1, 1):

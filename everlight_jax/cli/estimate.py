@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from everlight_jax.cli.memory import reuse_freed_memory
-from everlight_jax.cli.options import Device, Out, Overwrite, Weights, Width
+from everlight_jax.cli.options import Device, Guide, Out, Overwrite, Weights, Width
 from everlight_jax.cli.terminal import describe_devices, notice_of_compiling, progress, report_error
 from everlight_jax.errors import UsageError
 
@@ -38,10 +38,11 @@ def estimate(
         float | None,
         typer.Option(metavar="DEG", help="Positive dips the right edge. [default: estimated]"),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", help="Varies the texture, not the light.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", help="Other surroundings, same light.")] = 0,
     sun: Annotated[
         str, typer.Option(metavar="auto|yes|no", help="Whether the sun shines on the scene.")
     ] = "auto",
+    guide: Guide = None,
     lights_only: Annotated[
         bool,
         typer.Option("--lights-only", help="Make no maps: write only DIR/lights.jsonl."),
@@ -85,9 +86,10 @@ def estimate(
     if jobs:
         model = load(weights, device)
         print(f"Devices: {describe_devices(model.devices)}", flush=True)
+        own = model.own_guide(guide)
         run = run_lights_jobs if lights_only else run_jobs
         with notice_of_compiling(), progress("Estimating", len(jobs)) as advance:
-            for outcome in run(model, jobs, out, overwrite, batch_size):
+            for outcome in run(model, jobs, out, overwrite, batch_size, own):
                 tally[outcome.status] += 1
                 if outcome.error:
                     report_error(outcome.error)
@@ -128,4 +130,5 @@ def _describe(folder: Path) -> str:
         for name, source in drawn["camera_source"].items()
     )
     count = len(drawn["lights"])
-    return f"{folder}: {count} light{'' if count == 1 else 's'}, {', '.join(angles)}"
+    guide = f", surroundings from {drawn['guide']}" if "guide" in drawn else ""
+    return f"{folder}: {count} light{'' if count == 1 else 's'}, {', '.join(angles)}{guide}"

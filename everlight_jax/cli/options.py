@@ -19,6 +19,12 @@ Width = Annotated[
     int | None,
     typer.Option("--width", metavar="PX", help="The map's width: an even number from 64 to 8192."),
 ]
+Guide = Annotated[
+    Path | None,
+    typer.Option(
+        "--guide", metavar="PANORAMA", help="Adapt the surroundings from this HDRI or 360° photo."
+    ),
+]
 Overwrite = Annotated[
     bool,
     typer.Option("--overwrite", help="Replace results that were edited, or are another photo's."),

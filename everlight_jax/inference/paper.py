@@ -30,7 +30,7 @@ class PaperPredictor:
     fit: FitSettings
     spill: Mapping[str, Any]  # The numbers of `keep_off_photo`.
 
-    estimates_camera = estimates_sun = False
+    estimates_camera = estimates_sun = is_guided = False
     backbone = None
 
     @classmethod
@@ -62,6 +62,8 @@ class PaperPredictor:
 class PaperGenerator:
     network: generator.Generator
     matching: Mapping[str, Any]  # The numbers of `lighting_gain`.
+
+    is_guided = False
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "PaperGenerator":

@@ -29,6 +29,7 @@ from everlight_jax.inference.types import (
     PredictorStage,
 )
 from everlight_jax.io.backbones import read_backbone
+from everlight_jax.io.guides import Bank
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights
 
@@ -38,13 +39,29 @@ class Networks:
     predictor: PredictorStage
     generator: GeneratorStage
 
+    @property
+    def is_guided(self) -> bool:
+        return self.predictor.is_guided and self.generator.is_guided
+
 
 def prepare(weights: Weights) -> tuple[Networks, Params]:
-    """The networks and all their parameters, with the frozen backbone if the predictor reads it."""
+    """The networks and all their parameters, with the frozen backbone and the decoded guides."""
     predictor, generator, params = load_stages(weights)
-    if predictor.backbone:
-        params["backbone"] = predictor.backbone_params(read_backbone(predictor.backbone))
-    return Networks(predictor, generator), params
+    networks = Networks(predictor, generator)
+    if bank := find_bank(networks, weights):
+        params["guides"] = bank.params | {"pixels": bank.pixels()}
+    return networks, params | backbone_params(networks)
+
+
+def find_bank(networks: Networks, weights: Weights) -> Bank | None:
+    stage = weights.stages.get("guides")
+    return Bank(stage) if stage and networks.is_guided else None
+
+
+def backbone_params(networks: Networks) -> Params:
+    if not (backbone := networks.predictor.backbone):
+        return {}
+    return {"backbone": networks.predictor.backbone_params(read_backbone(backbone))}
 
 
 def predict(networks: Networks, params: Params, inputs: Inputs) -> Prediction:
@@ -54,10 +71,9 @@ def predict(networks: Networks, params: Params, inputs: Inputs) -> Prediction:
 
 
 def choose_guide(params: Params, prediction: Prediction, seed: ArrayLike) -> Guide | None:
-    """Each seed takes the next best guide."""
-    if not (count := len(prediction.guides.index)):
+    if not len(prediction.guides.index):
         return None
-    index, yaw_deg, mirrored = (field[seed % count] for field in prediction.guides)
+    index, yaw_deg, mirrored = prediction.guides.of_seed(seed)
     return Guide(jnp.asarray(params["guides"]["pixels"])[index], yaw_deg, mirrored)
 
 

@@ -42,6 +42,10 @@ class Guides(NamedTuple):
         fields: Any = np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, np.float32)
         return cls(*fields)
 
+    def of_seed(self, seed: ArrayLike) -> tuple[Array, ...]:
+        """Each seed takes the next best guide."""
+        return tuple(field[seed % len(field)] for field in self)
+
 
 class Guide(NamedTuple):
     """One panorama for the generator to adapt, and how to line it up with the photo."""
@@ -79,6 +83,11 @@ class PredictorStage(Protocol):
         ...
 
     @property
+    def is_guided(self) -> bool:
+        """Whether it ranks the bank in `params["guides"]`, if there is one."""
+        ...
+
+    @property
     def backbone(self) -> Backbone | None: ...
 
     def backbone_params(self, tensors: Mapping[str, np.ndarray]) -> Any:
@@ -88,6 +97,9 @@ class PredictorStage(Protocol):
 
 
 class GeneratorStage(Protocol):
+    @property
+    def is_guided(self) -> bool: ...
+
     def texture(
         self,
         params: Params,

@@ -44,6 +44,8 @@ class LegacyPredictor:
     meter: Meter | None
     backbone: Backbone | None
 
+    is_guided = False
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "LegacyPredictor":
         fields = dict(config)
@@ -96,6 +98,8 @@ class LegacyPredictor:
 @dataclasses.dataclass(frozen=True)
 class LegacyGenerator:
     network: Generator
+
+    is_guided = False
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "LegacyGenerator":

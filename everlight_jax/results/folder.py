@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import zlib
 from pathlib import Path
@@ -25,6 +24,7 @@ from everlight_jax.results.lighting import ranked
 from everlight_jax.results.preview import draw_preview
 from everlight_jax.results.state import State, read_state, write_state
 from everlight_jax.runtime.options import Options
+from everlight_jax.runtime.requests import asked_for
 
 if TYPE_CHECKING:
     from everlight_jax.results.result import Result
@@ -50,8 +50,9 @@ def write_result(result: Result, folder: Path, overwrite: bool) -> None:
     state, lights = result.state, ranked(result.lights)
     settings = lights, result.camera, result.seed
     others = {"camera_source": result.camera_source, "weights_sha256": result.weights_hash}
+    others |= {"guide": result.guide} if result.guide else {}
     others |= {name: getattr(result, name) for name in ("ambient_gain", "lights_off", "placement")}
-    asked = None if result.edited else dataclasses.asdict(result.options)
+    asked = None if result.edited else asked_for(result.options, result.own_guide)
     drawn, extra = lights_document(*settings, **others), {"sun": result.options.sun}
     record = storage.Record(
         state.identity(), state.weights_hash, asked, result.width, drawn, extra=extra
@@ -81,7 +82,9 @@ def read_result(folder: Path) -> Stored:
         try:
             drawn = parse_lights(json.dumps(record.drawn).encode())
             chosen: Any = {"seed": drawn.seed, "width": record.width}
-            options = Options(**(record.options or record.extra) | chosen)
+            asked = dict(record.options or record.extra)
+            asked.pop("guide", None)
+            options = Options(**asked | chosen)
         except (UsageError, TypeError) as error:
             raise storage.damaged(folder / storage.RECORD) from error
         edited = record.options is None or hashes != record.files

@@ -21,7 +21,9 @@ from everlight_jax.io.locks import locked
 from everlight_jax.lights.edits import shortest
 from everlight_jax.results.lighting import Lighting
 from everlight_jax.results.storage import Origin, release
-from everlight_jax.runtime.options import ANGLES, Options
+from everlight_jax.results.surroundings import OwnGuide
+from everlight_jax.runtime.options import Options
+from everlight_jax.runtime.requests import asked_for
 
 NAME = "lights.jsonl"
 FLUSH_SECONDS = 1.0
@@ -36,6 +38,7 @@ class LightsLines:
     folder: Path
     weights_hash: str
     overwrite: bool = False
+    guide: OwnGuide | None = None
 
     def __enter__(self) -> "LightsLines":
         self._pending: list[bytes] = []
@@ -69,7 +72,8 @@ class LightsLines:
             self._flush()
 
     def _made_from(self, origin: Origin, options: Options) -> dict[str, Any]:
-        asked = {name: getattr(options, name) for name in (*ANGLES, "sun")}
+        asked = asked_for(options, self.guide)
+        del asked["seed"], asked["width"]  # Which shape only a map.
         values = origin.content, self.weights_hash, asked, release()
         return dict(zip(_MADE_FROM, values, strict=True))
 

@@ -15,8 +15,8 @@ from PIL import Image
 from everlight_jax.errors import UsageError
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.ground import Placement
-from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import solid_angles
+from everlight_jax.inference.types import Guide
 from everlight_jax.io.lights_json import MAX_GAIN, LightsFile, checked_gain
 from everlight_jax.io.photos import Photo
 from everlight_jax.lights.colors import hue, rgb_luminance
@@ -24,11 +24,12 @@ from everlight_jax.lights.edits import MAX_LIGHTS, check_range, shortest
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.results.folder import read_result, write_result
 from everlight_jax.results.lighting import find_sun, lit, switch_sun
+from everlight_jax.results.predicting import Repredictor
 from everlight_jax.results.preview import draw_preview
 from everlight_jax.results.state import State
+from everlight_jax.results.surroundings import OwnGuide
 from everlight_jax.runtime.options import ANGLES, Options
 from everlight_jax.runtime.programs import SQUARE, Programs, Synthesis
-from everlight_jax.runtime.requests import Request
 from everlight_jax.runtime.upload import Upload
 
 
@@ -87,6 +88,21 @@ class Result:
     def sun(self) -> int | None:
         """The number of the light that is the estimated sun, if it is among `lights`."""
         return find_sun(self.lights, self.state.prediction.sun)
+
+    @property
+    def guide(self) -> str | None:
+        """The name of the panorama that the surroundings are adapted from."""
+        return self.state.guide and self.state.guide.name
+
+    @functools.cached_property
+    def guides(self) -> tuple[str, ...]:
+        """The bank's best for this photo. Seed n takes the nth, counted round from 0."""
+        bank = self.programs.weights.bank
+        return tuple(bank.names[number] for number in self._again.ranking().index) if bank else ()
+
+    @property
+    def own_guide(self) -> OwnGuide | None:
+        return self.state.own_guide
 
     @property
     def camera(self) -> Camera:
@@ -155,13 +171,7 @@ class Result:
         """Adds the sun where the model would put it, or removes it. The other lights stay."""
         if is_on == (self.sun is not None):
             return self
-        state = self.state
-        if not np.any(state.prediction.sun.color):  # Format 1 stored no sun that was not out.
-            asked = dataclasses.replace(self, options=dataclasses.replace(self.options, sun="yes"))
-            sun = asked._predicted(
-                self.camera, Upload(self.photo, self.programs.device)
-            ).prediction.sun
-            state = dataclasses.replace(state, prediction=state.prediction._replace(sun=sun))
+        state = self._again.with_sun_known()
         return dataclasses.replace(self, state=state)._redrawn(
             lights=_checked(switch_sun(self.lights, state.prediction.sun, is_on)),
             options=dataclasses.replace(self.options, sun="yes" if is_on else "no"),
@@ -180,9 +190,18 @@ class Result:
         return dataclasses.replace(self, placement=placement, edited=edited)
 
     def with_seed(self, seed: int) -> "Result":
-        """Another texture under the same light."""
+        """Another texture, or the next of `guides`, under the same light. An own guide stays."""
         options = dataclasses.replace(self.options, seed=seed)
-        return self if options == self.options else self._redrawn(options=options)
+        if options == self.options:
+            return self
+        result = self._redrawn(options=options)
+        return result if result.own_guide else result._guided(None)
+
+    def with_guide(self, guide: str | os.PathLike | OwnGuide | None) -> "Result":
+        """The same light in the surroundings of your own panorama, or with None the bank's."""
+        self.programs.check(guide=guide)
+        own = OwnGuide.of(guide)
+        return self if own == self.own_guide else self._redrawn()._guided(own)
 
     def with_width(self, width: int) -> "Result":
         """The same maps at another size, with the photo and the lights drawn at that size."""
@@ -205,10 +224,8 @@ class Result:
         }
         if not changes:
             return self
-        camera, upload = camera._replace(**changes), Upload(self.photo, self.programs.device)
         state = dataclasses.replace(
-            self._predicted(camera, upload),
-            view=self.programs.warp(upload, camera),
+            self._again.for_camera(camera._replace(**changes)),
             camera_source=self.camera_source | dict.fromkeys(changes, "given"),
         )
         return self._redrawn(state=state, lights=lit(state.prediction.lights))
@@ -242,8 +259,11 @@ class Result:
         view, height = self.state.view, self.width // 2
         if height > SQUARE:
             view = self.programs.warp(Upload(self.photo, self.programs.device), self.camera, height)
-        prediction = self.state.prediction
-        return Synthesis(view, prediction, self.seed, self.lights, None, self.ambient_gain)
+        prediction, chosen = self.state.prediction, self.state.guide
+        guide: Any = chosen and Guide(
+            self.programs.guide_pixels(chosen.image), chosen.yaw_deg, chosen.mirrored
+        )
+        return Synthesis(view, prediction, self.seed, self.lights, guide, self.ambient_gain)
 
     def _made(self, name: str) -> Any:
         if not self.maps.arrays:
@@ -263,23 +283,15 @@ class Result:
                 stacklevel=3,
             )
             if "state" not in changes:
-                changes["state"] = self._under_these_weights()
+                changes["state"] = self._again.for_these_weights()
         return dataclasses.replace(self, edited=True, maps=LazyMaps(), **changes)
 
-    def _predicted(self, camera: Camera, upload: Upload) -> State:
-        inputs = Request(self.photo, self.options).inputs(upload.square(SQUARE))
-        (prediction,) = self.programs.predict([inputs._replace(camera=camera)])
-        hashed = self.programs.weights.sha256
-        return dataclasses.replace(self.state, prediction=prediction, weights_hash=hashed)
+    def _guided(self, own: OwnGuide | None) -> "Result":
+        return dataclasses.replace(self, state=self._again.for_guide(own))
 
-    def _under_these_weights(self) -> State:
-        """Other weights give a new texture, which is still made for the same light."""
-        state = self._predicted(self.camera, Upload(self.photo, self.programs.device))
-        old = self.state.prediction
-        ambient = np.asarray(resize_map(old.ambient, len(state.prediction.ambient)))
-        sun = old.sun if np.any(old.sun.color) else state.prediction.sun
-        prediction = state.prediction._replace(lights=old.lights, ambient=ambient, sun=sun)
-        return dataclasses.replace(state, prediction=prediction)
+    @property
+    def _again(self) -> Repredictor:
+        return Repredictor(self.programs, self.state, self.options)
 
 
 def make_maps(results: Sequence[Result], size: int = 1) -> None:

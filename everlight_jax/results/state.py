@@ -15,6 +15,7 @@ from everlight_jax.inference.types import Guides, Prediction
 from everlight_jax.io.photos import COPY_NAMES, Photo, read_copy
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.results import storage
+from everlight_jax.results.surroundings import OwnGuide, Surroundings
 from everlight_jax.runtime.programs import SQUARE
 
 _LIGHT_FIELDS = ("direction", "sigma", "color")
@@ -25,6 +26,7 @@ class State:
     photo: Photo
     origin: storage.Origin | None  # None for a photo that came as pixels.
     prediction: Prediction
+    guide: Surroundings | None  # None under weights that take none.
     view: Any  # The photo on the sphere, at the usual size of the map; on the device or the host.
     camera_source: dict[str, str]
     weights_hash: str
@@ -32,6 +34,10 @@ class State:
     copy: tuple[str, bytes] | None = None
     # and the hash of the lights.json that was read, which is therefore safe to replace.
     files_seen: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def own_guide(self) -> OwnGuide | None:
+        return self.guide and self.guide.own
 
     def identity(self) -> storage.Origin:
         if self.origin:
@@ -45,6 +51,7 @@ def write_state(folder: Path, state: State) -> None:
     tensors |= dataclasses.asdict(lights)
     tensors |= {f"sun_{name}": value for name, value in dataclasses.asdict(sun).items()}
     tensors |= {f"guides_{name}": value for name, value in guides._asdict().items()}
+    tensors |= state.guide.tensors() if state.guide else {}
     # For a new camera's estimate. How deep the night was would only tell of the time and place.
     if (elevation := state.photo.sun_elevation_deg) is not None:
         tensors["told_sun_elevation_deg"] = np.float32([max(elevation, -1)])
@@ -73,7 +80,7 @@ def read_state(folder: Path, record: storage.Record, hashes: dict[str, str]) -> 
             seen = np.unpackbits(tensors["view_mask"]).view(bool)
         view.reshape(-1, 4)[seen] = tensors["view_values"]
         name = next(name for name in COPY_NAMES if name in record.files)
-        sources = dict(record.drawn["camera_source"])
+        sources, guide = dict(record.drawn["camera_source"]), Surroundings.from_tensors(tensors)
     except (
         safetensors.SafetensorError,
         LookupError,
@@ -85,7 +92,7 @@ def read_state(folder: Path, record: storage.Record, hashes: dict[str, str]) -> 
     elevation = next(map(float, tensors.get("told_sun_elevation_deg", ())), None)
     photo = Photo(read_copy(folder / name).values, float(prediction.camera.aspect), None, elevation)
     return State(
-        *(photo, record.origin, prediction, view, sources, record.weights_sha256),
+        *(photo, record.origin, prediction, guide, view, sources, record.weights_sha256),
         copy=(name, (folder / name).read_bytes()),
         files_seen={name: hashes[name] for name in hashes.keys() & {storage.LIGHTS}},
     )

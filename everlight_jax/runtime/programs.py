@@ -6,7 +6,6 @@ one array for a whole batch.
 """
 
 import functools
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,12 +22,15 @@ from everlight_jax.geometry.sphere import harmonic_coefficients
 from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
 from everlight_jax.inference.compositing import composite
-from everlight_jax.inference.types import Guide, Inputs, Maps, Params, Prediction
+from everlight_jax.inference.stages import load_stages
+from everlight_jax.inference.types import Guide, Guides, Inputs, Maps, Params, Prediction
+from everlight_jax.io.guides import Bank, decode
 from everlight_jax.io.photos import MAX_SIDE
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.runtime.compiling import program
 from everlight_jax.runtime.options import DEFAULT_WIDTH
+from everlight_jax.runtime.threads import once
 from everlight_jax.runtime.upload import Upload
 
 # The side of the square that the predictor reads, and the height of the usual map.
@@ -38,6 +40,9 @@ DETAIL = 2 * SQUARE
 # Lights are padded to a multiple of this, so that adding one rarely compiles anything.
 LIGHT_SLOTS = 8
 HARMONICS_HEIGHT = 64
+# Decoded guides that stay on a device, at 1.5 MB each. An accelerator has room for a whole bank.
+CPU_GUIDES, ACCELERATOR_GUIDES = 32, 512
+NO_GUIDES = Guides.none()
 
 
 class Synthesis(NamedTuple):
@@ -52,36 +57,44 @@ class Synthesis(NamedTuple):
 
 
 class LoadedWeights:
-    """Prepared on first use: opening a result, or skipping finished ones, needs no backbone."""
+    """The backbone is read on first use: opening, editing and skipping results need none."""
 
     def __init__(self, weights: Weights) -> None:
-        self.sha256, self._weights, self._lock = weights.sha256, weights, threading.Lock()
-        self._prepared: tuple[pipeline.Networks, Params] | None = None
-
-    def prepared(self) -> tuple[pipeline.Networks, Params]:
-        with self._lock:
-            self._prepared = self._prepared or pipeline.prepare(self._weights)
-        return self._prepared
+        predictor, generator, self.params = load_stages(weights)
+        self.sha256, self.networks = weights.sha256, pipeline.Networks(predictor, generator)
+        self.bank = pipeline.find_bank(self.networks, weights)
+        self.backbone = once(functools.partial(pipeline.backbone_params, self.networks))
 
 
 class Programs:
     """A batch is filled to `size` with repeats, so that a short one compiles nothing."""
 
     def __init__(self, weights: LoadedWeights, device: Any) -> None:
-        self.weights, self.device = weights, device
+        self.weights, self.networks, self.device = weights, weights.networks, device
+        put = functools.partial(jax.device_put, device=device)
+        generator = {"generator": weights.params["generator"]}
+        others = {name: each for name, each in weights.params.items() if name not in generator}
+        self._generator_params = once(lambda: put(generator))
+        self._predictor_params = once(lambda: put(others | weights.backbone()))
+        self._index = functools.lru_cache(4)(lambda bank: {"guides": put(bank.params)})
+        kept = CPU_GUIDES if device.platform == "cpu" else ACCELERATOR_GUIDES
+        self.guide_pixels = functools.lru_cache(kept)(lambda image: put(decode(image)))
 
-    @property
-    def networks(self) -> pipeline.Networks:
-        return self.weights.prepared()[0]
-
-    def predict(self, batch: Sequence[Inputs], size: int = 1) -> list[Prediction]:
-        """The predictions come to the host."""
-        is_told = any(not np.isnan(each.sun.presence) for each in batch)
-        if is_told and not self.networks.predictor.estimates_sun:
+    def check(self, sun: str = "auto", guide: object = None) -> None:
+        """Refuses what these weights cannot be told."""
+        if sun != "auto" and not self.networks.predictor.estimates_sun:
             raise UsageError("these weights estimate no sun; add or remove a light instead")
-        filled = _filled(batch, size)
+        if guide is not None and not self.networks.is_guided:
+            raise UsageError("these weights take no guide; use the shipped ones, or leave it out")
+
+    def predict(
+        self, batch: Sequence[Inputs], size: int = 1, bank: Bank | None = None
+    ) -> list[Prediction]:
+        """The predictions come to the host. `bank` takes the place of the weights' own."""
+        bank, filled = bank or self.weights.bank, _filled(batch, size)
+        params = self._predictor_params() | (self._index(bank) if bank else {})
         photos, rest = [each.photo for each in filled], _stack([each[1:] for each in filled])
-        prediction = _predict(self.device, self.networks, self._params, photos, _floats(rest))
+        prediction = _predict(self.device, self.networks, params, photos, _floats(rest))
         return _unstack(jax.device_get(prediction), len(batch))
 
     def warp(self, upload: Upload, camera: Camera, height: int = SQUARE) -> Array:
@@ -96,7 +109,7 @@ class Programs:
         images = [(each.view, each.guide and each.guide.pixels) for each in filled]
         rest = [
             (
-                each.prediction._replace(lights=_padded(each.prediction.lights)),
+                each.prediction._replace(lights=_padded(each.prediction.lights), guides=NO_GUIDES),
                 np.uint32(each.seed),
                 _padded(each.lights, slots),
                 each.guide and _floats(each.guide[1:]),
@@ -104,7 +117,8 @@ class Programs:
             )
             for each in filled
         ]
-        outputs = _synthesize(self.device, self.networks, self._params, images, _stack(rest))
+        params = self._generator_params()
+        outputs = _synthesize(self.device, self.networks, params, images, _stack(rest))
         if height < SQUARE:  # Shrunk from the usual map, so that the generator sees the same photo.
             outputs = [
                 _shrink(self.device, height, maps.residual, _padded(each.lights, slots))
@@ -121,10 +135,6 @@ class Programs:
         stacked = _stack(_filled([each[:3] for each in predictions], size))
         harmonics = _predicted_harmonics(self.device, None, _filled(squares, size), stacked)
         return _unstack(np.array(harmonics), len(squares))
-
-    @functools.cached_property
-    def _params(self) -> Params:
-        return jax.device_put(self.weights.prepared()[1], self.device)
 
 
 @program

@@ -1,6 +1,8 @@
 """Threads for decoding and encoding, which release the interpreter's lock."""
 
+import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +17,17 @@ def usable_cores() -> int:
     """Those that a scheduler has granted, which may be few of the machine's."""
     granted = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(granted or 1, 32)
+
+
+def once(make: Callable[[], Value]) -> Callable[[], Value]:
+    """Remembers the value. Threads that ask for it together wait for one call."""
+    lock, cached = threading.Lock(), functools.cache(make)
+
+    def value() -> Value:
+        with lock:
+            return cached()
+
+    return value
 
 
 @contextmanager

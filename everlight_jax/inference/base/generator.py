@@ -38,6 +38,8 @@ class BaseGenerator:
     border: Border
     matching: Matching
 
+    is_guided = True
+
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "BaseGenerator":
         return from_config(cls, config)

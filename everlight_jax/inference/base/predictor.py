@@ -64,7 +64,7 @@ class BasePredictor:
     fit: FitSettings
     spill: Spill
 
-    estimates_camera = estimates_sun = True
+    estimates_camera = estimates_sun = is_guided = True
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "BasePredictor":
