@@ -1,7 +1,7 @@
 """Getting a photo onto a device as the squares that the pipeline reads.
 
-Every photo becomes the same squares, so that no size or shape compiles the networks anew. Its
-8-bit codes are sent once, on a canvas of a standard size, and the device does the rest.
+Every photo becomes the same squares, so that no size or shape compiles the networks anew. An
+accelerator is sent the 8-bit codes once, on a canvas of a standard size, and does the rest.
 """
 
 import math
@@ -27,9 +27,7 @@ class Upload:
     def __init__(self, photo: Photo, device: Any) -> None:
         self._photo, self._device, self._canvas = photo, device, None
         rows, columns, channels = photo.values.shape
-        is_small = max(rows, columns) <= SMALLEST_CANVAS and channels == 3
-        # If the device is the host, NumPy shrinks a large photo sooner, and compiles nothing.
-        if photo.values.dtype == np.uint8 and (is_small or device.platform != "cpu"):
+        if photo.values.dtype == np.uint8 and is_accelerator(device):
             canvas = np.zeros((_canvas_side(rows), _canvas_side(columns), channels), np.uint8)
             canvas[:rows, :columns] = photo.values
             self._canvas = jax.device_put(canvas, device)
@@ -39,6 +37,11 @@ class Upload:
         if self._canvas is None:
             return jax.device_put(self._photo.resized(side, side), self._device)
         return _unpack(self._device, side, self._canvas, np.int32(self._photo.values.shape[:2]))
+
+
+def is_accelerator(device: Any) -> bool:
+    """If the device is the host, NumPy resizes a photo sooner, and compiles nothing."""
+    return device.platform != "cpu"
 
 
 def _canvas_side(pixels: int) -> int:
