@@ -16,6 +16,7 @@ from everlight_jax.export.options import Options
 from everlight_jax.export.plate import plate_name, write_plate
 from everlight_jax.geometry import ground
 from everlight_jax.geometry.camera import Camera
+from everlight_jax.geometry.clearing import clear_placement
 from everlight_jax.geometry.sphere import solid_angles
 from everlight_jax.io.hdr import write_hdr
 from everlight_jax.io.photos import Photo
@@ -65,7 +66,7 @@ class Scene:
 
     @functools.cached_property
     def layout(self) -> ground.Layout:
-        placement = self.shot.placement or ground.default_placement(self.camera)
+        placement = self.shot.placement or clear_placement(self.camera, self.shot.photo.rgba)
         if self.options.camera_height is not None:
             placement = dataclasses.replace(placement, camera_height=self.options.camera_height)
         return ground.layout(self.camera, placement)

@@ -87,7 +87,7 @@ class Layout(NamedTuple):
 def layout(camera: Camera, placement: Placement | None = None) -> Layout:
     """The reference balls, in a level row across the camera's heading."""
     placement = placement or default_placement(camera)
-    view, height = _View.of(camera), placement.camera_height
+    view, height = View.of(camera), placement.camera_height
     ray = view.ray((placement.u, placement.v))
     on_ground = view.meets_ground(ray)
     depth = height / -ray[1] if on_ground else height * FLOATING_DEPTH
@@ -102,7 +102,7 @@ def layout(camera: Camera, placement: Placement | None = None) -> Layout:
 
 def default_placement(camera: Camera) -> Placement:
     """Low in the frame, clear of most subjects: whole in view, and on the ground if any shows."""
-    view, roll = _View.of(camera), math.radians(camera.roll_deg)
+    view, roll = View.of(camera), math.radians(camera.roll_deg)
     candidates = []
     for offset in 0.38, 0.43, 0.48, 0.3, 0.2, 0.0:
         u, v = round(0.5 + offset * math.sin(roll), 3), round(0.5 + offset * math.cos(roll), 3)
@@ -127,7 +127,7 @@ def height_from_length(
 
     Both lie on the ground; or, if `upright`, they are the foot and the tip of an upright thing.
     """
-    view, metres = _View.of(camera), _number("the length", metres, *HEIGHT_RANGE)
+    view, metres = View.of(camera), _number("the length", metres, *HEIGHT_RANGE)
     first = view.on_ground(start, "the foot" if upright else "the length's start")
     second = view.above(first, end) if upright else view.on_ground(end, "the length's end")
     if (length := float(np.linalg.norm(second - first))) < 1e-6:
@@ -140,13 +140,13 @@ def aim_by_shadow(camera: Camera, foot: Point, tip: Point, shadow: Point) -> tup
 
     `foot` and `tip` are the ends of an upright thing on level ground.
     """
-    view = _View.of(camera)
+    view = View.of(camera)
     top = view.above(view.on_ground(foot, "the foot"), tip)
     x, y, z = top - view.on_ground(shadow, "the shadow")
     return math.degrees(math.atan2(x, -z)), math.degrees(math.atan2(y, math.hypot(x, z)))
 
 
-class _View(NamedTuple):
+class View(NamedTuple):
     """A camera at height one."""
 
     axes: np.ndarray
@@ -154,7 +154,7 @@ class _View(NamedTuple):
     height: float
 
     @classmethod
-    def of(cls, camera: Camera) -> "_View":
+    def of(cls, camera: Camera) -> "View":
         width = 2 * math.tan(math.radians(camera.fov_deg) / 2)
         axes = np.asarray(_axes(Camera(*map(float, camera))), np.float64)
         return cls(axes, width, width / float(camera.aspect))
