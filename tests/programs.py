@@ -13,6 +13,7 @@ import pytest
 CHROMIUM_FLAGS = [
     "--disable-background-networking",
     "--disable-component-update",
+    "--disable-domain-reliability",
     "--disable-quic",
     "--disable-sync",
     "--no-first-run",
@@ -44,9 +45,10 @@ def chromium():
 
 
 @contextmanager
-def served_editor(*arguments):
+def served_editor(workspace, *arguments):
     """Runs `everlight serve` on a free port, yields its address, and stops it as Ctrl+C does."""
-    command = [sys.executable, "-m", "everlight_jax", "serve", "--port", "0", *map(str, arguments)]
+    command = [sys.executable, "-m", "everlight_jax", "serve", "--port", "0"]
+    command += map(str, ["--workspace", workspace, *arguments])
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             addresses = (re.search(r"http://\S+", line) for line in process.stdout)

@@ -17,6 +17,14 @@ def serve(
     source: Annotated[
         Path | None, typer.Argument(metavar="[RESULT|PHOTO]", help="What to open first.")
     ] = None,
+    workspace: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            envvar="EVERLIGHT_WORKSPACE",
+            help="Where work is saved. [default: everlight/workspace in your data folder]",
+        ),
+    ] = None,
     port: Annotated[
         int | None,
         typer.Option(metavar="N", min=0, max=65535, help="[default: 8765, or else a free one]"),
@@ -28,21 +36,26 @@ def serve(
     """Edit lights in the browser. Only this computer can reach the page."""
     reuse_freed_memory()
 
+    from platformdirs import user_data_path
+
     from everlight_jax.api import load
     from everlight_jax.editor.server import listen, make_server
+    from everlight_jax.editor.session import Session
     from everlight_jax.editor.workspace import Workspace
 
+    kept = Workspace(workspace or user_data_path("everlight", appauthor=False) / "workspace")
     with listen(port) as listener:
         model = load(weights, device)
         print(f"Devices: {describe_devices(model.devices)}", flush=True)
-        workspace = Workspace(model)
+        session = Session(model, kept)
         if source is None:
-            workspace.warm_up()
+            session.warm_up()
         else:
-            workspace.open_first(source)
+            session.first = session.open(source, source.resolve().name)
         address = "http://{}:{}/".format(*listener.getsockname())
+        print(f"Work is saved in {kept.root}", flush=True)
         print(f"The editor is at {address} (Ctrl+C stops it)", flush=True)
         if browser and sys.stdout.isatty():
             webbrowser.open(address)
         with contextlib.suppress(KeyboardInterrupt):
-            make_server(workspace).run([listener])
+            make_server(session).run([listener])

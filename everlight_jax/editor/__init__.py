@@ -1,1 +1,1 @@
-"""The browser editor: one static page, and a loopback server that regenerates the map for it."""
+"""The browser editor: one static page, and a loopback server that draws and keeps its work."""

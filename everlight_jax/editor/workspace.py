@@ -1,131 +1,137 @@
-"""The photos that are open in the editor, and what the page asks about them.
+"""The folder in which the editor keeps its work.
 
-The page owns the edits. Each request carries a whole lights.json, so that undo, reloading and
-several tabs need nothing of the server but the photo.
+Each photo has a result folder there, named for the photo and its content, with these files too:
+
+    work.json       the newest state and its undo history, written at every edit
+    original.*      the photo as it was given, for exports at full size
+    thumbnail.jpg   for the list of recent work
+    guide-ID        each panorama that was dropped in, as a guide, so that undo can return to it
 """
 
 import contextlib
 import dataclasses
-import secrets
-import threading
-import zipfile
+import hashlib
+import json
+import re
+import shutil
+import unicodedata
 from pathlib import Path
 from typing import Any
 
-import jax
-import numpy as np
-
-from everlight_jax import export
-from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError
-from everlight_jax.geometry.resize import resize_map
-from everlight_jax.io.hdr import HALF_MAX
-from everlight_jax.io.lights_json import LightsFile, lights_document
-from everlight_jax.lights.edits import shortest
-from everlight_jax.lights.gaussians import Lights
-from everlight_jax.results.result import Result
-from everlight_jax.runtime.options import DEFAULT_WIDTH
+from everlight_jax.io.atomic import atomic_file, write_text
+from everlight_jax.io.photos import Photo
+from everlight_jax.results import storage
+from everlight_jax.results.surroundings import OwnGuide
 
-MAX_OPEN = 16
-TEXTURE_HEIGHTS = (DEFAULT_WIDTH // 2, 32)
+VERSION = 1
+WORK, ORIGINAL, THUMBNAIL = "work.json", "original", "thumbnail.jpg"
+THUMBNAIL_SIDE = 480
+HASH_DIGITS = 12
+_KEY = re.compile(rf"[A-Za-z0-9_-]+-[0-9a-f]{{{HASH_DIGITS}}}")
 
 
-@dataclasses.dataclass
-class OpenPhoto:
+@dataclasses.dataclass(frozen=True)
+class Work:
     name: str
-    original: Result
-    # A new camera costs a pass of the predictor, which the edits under that camera share.
-    aimed: Result
+    initial: dict[str, Any]  # The state in which the photo was first opened.
+    state: dict[str, Any]
+    past: list[Any]
+    future: list[Any]
+    revision: int  # Counts the states saved, so that an older tab cannot replace a newer one's.
+    drawn: int  # The revision that the result's own files show,
+    stamp: str  # and their hash then, which tells when something else has edited them.
 
 
 class Workspace:
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self.photos: dict[str, OpenPhoto] = {}
-        self.first: dict[str, Any] | None = None
-        # Two passes at once would only make both late.
-        self._turn = threading.Lock()
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        try:
+            self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise EverLightError(
+                f"{root}: cannot hold the editor's work ({error.strerror}). "
+                "Give --workspace another folder."
+            ) from None
 
-    def warm_up(self) -> None:
-        """Compiles in the background while the user looks for a photo."""
+    def key_for(self, name: str, digest: str) -> str:
+        """The same content has the same work, whatever it is called this time."""
+        ending, stem = f"-{digest[:HASH_DIGITS]}", plain_stem(name)
+        return next((key for key in self.works() if key.endswith(ending)), stem + ending)
 
-        def run() -> None:
-            # Whatever is wrong will be reported when the first photo meets it.
-            with self._turn, contextlib.suppress(EverLightError):
-                _pack(self.model.estimate(np.full((8, 8, 3), 128, np.uint8)).residual)
+    def works(self) -> list[str]:
+        """Their keys, which are the names of their folders."""
+        found = (path.parent.name for path in self.root.glob(f"*/{WORK}"))
+        return sorted(filter(_KEY.fullmatch, found))
 
-        threading.Thread(target=run).start()
+    def folder(self, key: str) -> Path:
+        if not (_KEY.fullmatch(key) and (self.root / key / WORK).is_file()):
+            raise EverLightError(f"This work is not in {self.root}. Open its photo again.")
+        return self.root / key
 
-    def open_first(self, source: Path) -> None:
-        self.first = self.open(source, source.absolute().name)
+    def read(self, key: str) -> Work | None:
+        """None for a damaged file, which the result beside it can stand in for."""
+        path = self.folder(key) / WORK
+        with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError):
+            fields = json.loads(path.read_bytes())
+            if fields.pop("version") > VERSION:
+                raise EverLightError(f"{path}: is from a later release. Upgrade everlight-jax.")
+            return Work(**fields)
+        return None
 
-    def open(self, source: Path, name: str) -> dict[str, Any]:
-        """Opens a photo or a result folder, and returns the page's first state for it."""
-        with self._turn:
-            result = self.model.open(source) if source.is_dir() else self.model.estimate(source)
-        key, first = secrets.token_urlsafe(12), self.first and self.first["id"]
-        self.photos[key] = OpenPhoto(name, result, result)
-        for oldest in [each for each in list(self.photos) if each != first][:-MAX_OPEN]:
-            self.photos.pop(oldest, None)
-        estimated = set(result.lights.listed()) == set(_estimated(result).listed())
-        notice = ""
-        if result.weights_hash != self.model.weights_hash:
-            notice = f"{name} was made with other weights, so an edit changes its texture."
-        extra = {"id": key, "name": name, "estimated": estimated, "notice": notice}
-        return lights_document(result.lights, result.camera, result.seed, **extra)
+    def write(self, key: str, work: Work) -> Work:
+        write_text(self.root / key / WORK, json.dumps({"version": VERSION} | vars(work)))
+        return work
 
-    def find(self, key: str) -> OpenPhoto:
-        if key not in self.photos:
-            raise EverLightError("The server no longer holds this photo. Open it again.")
-        return self.photos[key]
+    def keep_pictures(self, key: str, photo: Photo, original: Path | None) -> None:
+        thumbnail = photo.to_image().convert("RGB")
+        thumbnail.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+        with atomic_file(self.root / key / THUMBNAIL) as draft:
+            thumbnail.save(draft, quality=85)
+        if original:
+            with atomic_file(self.root / key / f"{ORIGINAL}{original.suffix}") as draft:
+                shutil.copyfile(original, draft)
 
-    def estimate(self, key: str, state: LightsFile) -> dict[str, Any]:
-        """The lights that the model finds under the state's camera."""
-        with self._turn:
-            return lights_document(_estimated(self._aimed(key, state)))
+    def original(self, key: str) -> Path | None:
+        """A result holds only a reduced copy, but its photo may have been opened here too."""
+        content = storage.read_record(self.folder(key)).origin.content
+        return next(self.root.glob(f"*-{content[:HASH_DIGITS]}/{ORIGINAL}*"), None)
 
-    def texture(self, key: str, state: LightsFile) -> bytes:
-        """The residual map, small in float32 and then whole in float16. The page adds lights."""
-        with self._turn:
-            residual = self._edited(key, state).with_width(DEFAULT_WIDTH).residual
-            return b"".join(each.tobytes() for each in jax.device_get(_pack(residual)))
+    def keep_guide(self, key: str, guide: OwnGuide) -> None:
+        with atomic_file(self._guide_path(key, guide.sha256)) as draft:
+            draft.write_bytes(guide.to_bytes())
 
-    def download(
-        self, key: str, state: LightsFile, to: str, width: int, lamps: bool, scratch: Path
-    ) -> tuple[Path, str]:
-        """A file within `scratch`, and the ending of the name to offer it under."""
-        with self._turn:
-            result = self._edited(key, state).with_width(width)
-        folder = scratch / "files"
-        if to == "result":
-            result.save(folder)
-        else:
-            export.export(result, to, folder, export.Options(lamps))
-        files = list(folder.glob("[!.]*"))
-        if len(files) == 1:
-            return files[0], files[0].suffix
-        with zipfile.ZipFile(archive := scratch / "files.zip", "w") as packed:
-            for file in files:
-                packed.write(file, file.name)
-        return archive, f"-{to}.zip"
+    def guide(self, key: str, sha256: str) -> OwnGuide:
+        try:
+            return OwnGuide.from_bytes(self._guide_path(key, sha256).read_bytes())
+        except FileNotFoundError:
+            raise EverLightError(
+                f"Your panorama is no longer in {self.root / key}. Drop it in again."
+            ) from None
 
-    def _aimed(self, key: str, state: LightsFile) -> Result:
-        photo = self.find(key)
-        angles = tuple(map(shortest, (state.camera or photo.original.camera)[:3]))
-        if angles != photo.aimed.camera[:3]:
-            photo.aimed = photo.original.with_camera(*angles)
-        return photo.aimed
+    def _guide_path(self, key: str, sha256: str) -> Path:
+        return self.root / key / f"guide-{plain_stem(sha256)[:HASH_DIGITS]}"
 
-    def _edited(self, key: str, state: LightsFile) -> Result:
-        result = self._aimed(key, state).with_lights(state.lights)
-        return result if state.seed is None else result.with_seed(state.seed)
+    def recent(self) -> list[dict[str, Any]]:
+        """The last edited first."""
+        entries = []
+        for key in self.works():
+            with contextlib.suppress(EverLightError, OSError):
+                work, time = self.read(key), (self.root / key / WORK).stat().st_mtime
+                entries.append({"id": key, "name": work.name if work else key, "time": time})
+        return sorted(entries, key=lambda entry: -entry["time"])
 
-
-def _estimated(result: Result) -> Lights:
-    return result.estimated_lights
+    def remove(self, key: str) -> None:
+        shutil.rmtree(self.folder(key))
 
 
-@jax.jit
-def _pack(residual: Any) -> tuple[Any, Any]:
-    residual = residual.clip(max=HALF_MAX)
-    return resize_map(residual, TEXTURE_HEIGHTS[1]), residual.astype(np.float16)
+def plain_stem(name: str) -> str:
+    """As much of a file's name as is safe in any path and address."""
+    letters = unicodedata.normalize("NFKD", Path(name).stem).encode("ascii", "ignore").decode()
+    return re.sub(r"[^A-Za-z0-9_]+", "-", letters).strip("-")[:40] or "photo"
+
+
+def stamp_of(result: Path) -> str:
+    """A hash that changes whenever a result is saved, or its lights.json is edited."""
+    paths = (result / name for name in (storage.RECORD, storage.LIGHTS))
+    return hashlib.sha256(b"".join(p.read_bytes() for p in paths if p.exists())).hexdigest()

@@ -9,6 +9,7 @@ out vec4 pixel;
 uniform sampler2D photo, sharp, blurred;
 uniform vec2 canvas, frameSize;
 uniform mat3 axes;  // The camera's right, up and forward.
+uniform vec3 ambientLag;  // The change of the ambient gain since the maps were made.
 uniform int lightCount;
 uniform vec4 lobes[MAX_LIGHTS];  // Direction and bandwidth.
 uniform vec3 fluxes[MAX_LIGHTS];
@@ -32,7 +33,7 @@ vec3 lightsAlong(vec3 ray, float blur) {
 // `footprint` is the angle that one pixel spans.
 vec3 mapAlong(vec3 ray, float footprint) {
   vec3 lights = lightsAlong(ray, footprint / 2.0);
-  vec3 radiance = textureLod(sharp, mapPosition(ray), 0.0).rgb + lights;
+  vec3 radiance = ambientLag * textureLod(sharp, mapPosition(ray), 0.0).rgb + lights;
   vec3 local = ray * axes;
   vec2 inFrame = local.xy / (local.z * frameSize);
   if (local.z <= 0.0 || max(abs(inFrame.x), abs(inFrame.y)) > 0.5) return radiance;

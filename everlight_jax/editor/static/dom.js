@@ -2,20 +2,25 @@
 import { beginGesture, endGesture } from "./store.js";
 
 export const $ = (selector) => document.querySelector(selector);
+export const fromTemplate = (selector) => $(selector).content.firstElementChild.cloneNode(true);
+export const onClick = (selector, action) => $(selector).addEventListener("click", () => action());
+
+// A number that is half typed belongs to what has been selected until now.
+export const finishTyping = () => document.activeElement.matches("[data-typing]") && document.activeElement.blur();
 
 export function position(stage, { clientX, clientY }) {
   const { left, top, width, height } = stage.getBoundingClientRect();
   return [(clientX - left) / width, (clientY - top) / height];
 }
 
-// `start` is called on a press, and returns what to do with the distance moved since.
+// `start` is called on a press, and returns what to do with the distance moved since, if anything.
 export function onDrag(element, stage, start, finish = () => {}) {
   element.addEventListener("pointerdown", (press) => {
     if (press.button !== 0) return;
-    // A number that is half typed belongs to what was selected until now.
     if (document.activeElement !== element) document.activeElement.blur();
     const [u, v] = position(stage, press);
     const [follow, drag] = [start(press), new AbortController()];
+    if (!follow) return;
     const listen = (type, listener) => element.addEventListener(type, listener, { signal: drag.signal });
     let moved = false;
     beginGesture();

@@ -5,6 +5,8 @@ export const clamp = (value, lowest, highest) => Math.min(Math.max(value, lowest
 export const wrap = (degrees) => degrees - 360 * Math.round(degrees / 360);
 export const scale = (vector, factor) => vector.map((value) => value * factor);
 export const dot = (a, b) => a[0] * b[0] + a[1] * b[1] + a[2] * b[2];
+export const times = (a, b) => a.map((value, i) => value * b[i]);
+export const minus = (a, b) => a.map((value, i) => value - b[i]);
 export const sum = (...vectors) => vectors.reduce((a, b) => a.map((value, i) => value + b[i]));
 
 export function direction(azimuth, elevation) {
@@ -32,18 +34,13 @@ export function frame({ fov_deg, pitch_deg, roll_deg, aspect }) {
 export const ray = ({ right, up, forward, width, height }, u, v) =>
   sum(forward, scale(right, (u - 0.5) * width), scale(up, (0.5 - v) * height));
 
+// Where the frame shows a point, or null if it is behind the camera.
+export function project({ right, up, forward, width, height }, point) {
+  const depth = dot(point, forward);
+  return depth > 0 ? [0.5 + dot(point, right) / depth / width, 0.5 - dot(point, up) / depth / height] : null;
+}
+
 export const luminance = (color) => dot(color, [0.2126, 0.7152, 0.0722]);
 export const lobeSolidAngle = (sigma) => -2 * Math.PI * sigma ** 2 * Math.expm1(-2 / sigma ** 2);
 export const flux = ({ color, sigma }) => scale(color, lobeSolidAngle(sigma));
 export const strength = (light) => luminance(flux(light));
-
-const encode = (x) => (x <= 0.0031308 ? 12.92 * x : 1.055 * x ** (1 / 2.4) - 0.055);
-const decode = (x) => (x <= 0.04045 ? x / 12.92 : ((x + 0.055) / 1.055) ** 2.4);
-
-// A colour's hue at full brightness, as #rrggbb.
-export function hexFromColor(color) {
-  const bytes = color.map((value) => Math.round(255 * encode(value / (Math.max(...color) || 1))));
-  return `#${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
-}
-
-export const colorFromHex = (hex) => hex.match(/\w\w/g).map((pair) => decode(parseInt(pair, 16) / 255));

@@ -1,6 +1,7 @@
 // A canvas filled by one fragment shader, which is given the lights, the photo and the residual map.
 import { direction, flux, frame } from "./geometry.js";
 import { settings } from "./server.js";
+import { ambientLag } from "./texture.js";
 
 const VERTICES = `#version 300 es
 out vec2 uv;
@@ -29,6 +30,8 @@ export async function createPainter(canvas, shader) {
     gl.texParameteri(gl.TEXTURE_2D, gl.TEXTURE_WRAP_T, gl.CLAMP_TO_EDGE);
   });
   gl.pixelStorei(gl.UNPACK_ALIGNMENT, 2);
+  // What the canvas shows, so that nothing is drawn twice.
+  let painted = null;
 
   return {
     setPhoto(image) {
@@ -38,6 +41,7 @@ export async function createPainter(canvas, shader) {
     },
 
     setTexture(maps) {
+      painted = null;
       for (const [name, { data, width, height }] of Object.entries(maps)) {
         const type = data instanceof Float32Array ? gl.FLOAT : gl.HALF_FLOAT;
         gl.activeTexture(gl.TEXTURE0 + UNITS.indexOf(name));
@@ -45,16 +49,20 @@ export async function createPainter(canvas, shader) {
       }
     },
 
-    // Each of `extra` is a number, or a list of three-vectors.
+    // Each of `extra` is a number, or one or more three-vectors.
     paint(state, extra) {
       const size = [canvas.clientWidth, canvas.clientHeight].map((side) => Math.round(side * devicePixelRatio));
-      if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
       const lights = state.lights.filter((light) => !light.off);
+      const wanted = JSON.stringify([size, lights, state.camera, ambientLag(), extra]);
+      if (wanted === painted || size.includes(0)) return;
+      painted = wanted;
+      if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
       const { right, up, forward, width, height } = frame(state.camera);
       gl.viewport(0, 0, ...size);
       gl.uniform2f(at("canvas"), ...size);
       gl.uniform2f(at("frameSize"), width, height);
       gl.uniformMatrix3fv(at("axes"), false, [...right, ...up, ...forward]);
+      gl.uniform3fv(at("ambientLag"), ambientLag());
       gl.uniform1i(at("lightCount"), lights.length);
       if (lights.length) {
         gl.uniform4fv(at("lobes"), lights.flatMap((l) => [...direction(l.azimuth_deg, l.elevation_deg), l.sigma]));

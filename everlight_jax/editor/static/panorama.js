@@ -2,6 +2,7 @@
 import { $, keepChildren, onDrag, percent, position } from "./dom.js";
 import { angles, clamp, direction, frame, ray, scale, sum, wrap } from "./geometry.js";
 import * as lights from "./lights.js";
+import { written } from "./numbers.js";
 import { createPainter, eachFrame } from "./painter.js";
 import { state, subscribe } from "./store.js";
 
@@ -16,14 +17,18 @@ export async function createPanorama() {
   subscribe(drawOverlay);
 
   $("#exposure").addEventListener("input", ({ target }) => {
-    $("#stops").value = target.valueAsNumber.toFixed(1);
+    $("#stops").value = written(target.valueAsNumber);
     repaint();
   });
+  // The first click of two may have been on a dialog that has since closed.
+  let firstPress = null;
+  addEventListener("mousedown", ({ detail, target }) => detail === 1 && (firstPress = target), true);
   $("#panorama canvas").addEventListener("dblclick", (event) => {
+    if (firstPress !== event.target) return;
     const [u, v] = position(stage, event);
     lights.add(360 * u - 180, 90 - 180 * v);
   });
-  return { ...painter, repaint };
+  return painter;
 }
 
 function drawOverlay() {
@@ -33,6 +38,7 @@ function drawOverlay() {
     handle.style.top = percent(0.5 - elevation_deg / 180);
     handle.classList.toggle("off", Boolean(off));
     handle.ariaPressed = index === state.selected;
+    handle.tabIndex = index === state.selected ? 0 : -1;
     handle.ariaLabel = `Light ${index}: azimuth ${azimuth_deg.toFixed(0)}°, elevation ${elevation_deg.toFixed(0)}°`;
   });
   const view = frame(state.camera);
@@ -44,7 +50,7 @@ function drawOverlay() {
 
 function createHandle(index) {
   const handle = Object.assign(document.createElement("button"), { textContent: index });
-  handle.addEventListener("focus", () => lights.select(index));
+  handle.addEventListener("click", () => lights.select(index));
   handle.addEventListener("wheel", (event) => {
     event.preventDefault();
     lights.select(index);

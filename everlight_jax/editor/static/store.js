@@ -1,30 +1,38 @@
 // What is being edited, and its history.
 //
-// A state is { photo, camera, seed, lights, selected, estimated } and is never changed in place.
-// A light is as in lights.json, perhaps with `off`. `estimated` is the camera for which the lights
-// were estimated, or false once they have been edited.
+// A state is as editor/state.py describes it, and is never changed in place. It also has
+// `selected`: a light's number, "ambient" or "scene".
 
-const HISTORY = 500;
+const HISTORY = 200;
 // Key presses and wheel steps closer together than this undo as one.
 const RUN_MS = 700;
 
-const listeners = [];
-let [past, future] = [[], []];
+const [listeners, editListeners] = [[], []];
 let run = {};
 
+// The photo's id, name and first state, and what else the server said of it.
+export let work = null;
 export let state = null;
-export const canUndo = () => past.length > 0;
-export const canRedo = () => future.length > 0;
+export let [past, future] = [[], []];
 export const subscribe = (listener) => listeners.push(listener);
+export const onEdit = (listener) => editListeners.push(listener);
+export const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
+
+export function load(loaded) {
+  ({ past, future } = work = loaded);
+  endGesture();
+  show(loaded.state);
+}
 
 // Changes with the same `gesture` make one step of the history, until `endGesture` or a pause.
 export function edit(changes, gesture = null) {
   const next = { ...state, ...changes };
-  if (JSON.stringify(next) === JSON.stringify(state)) return;
+  if (same(next, state)) return;
   const continues = gesture && gesture === run.gesture && (run.held || performance.now() - run.time < RUN_MS);
-  if (state && !continues) past = [...past.slice(-HISTORY), state];
+  if (!continues) past = [...past.slice(1 - HISTORY), state];
   future = [];
   run = { ...run, gesture, time: performance.now() };
+  for (const listener of editListeners) listener();
   show(next);
 }
 
@@ -39,10 +47,12 @@ function travel(from, to) {
   if (!from.length) return;
   endGesture();
   to.push(state);
+  for (const listener of editListeners) listener();
   show(from.pop());
 }
 
 function show(next) {
-  state = next;
+  const isValid = typeof next.selected === "string" || next.lights[next.selected];
+  state = isValid ? next : { ...next, selected: next.lights.length ? 0 : "ambient" };
   for (const listener of listeners) listener(state);
 }

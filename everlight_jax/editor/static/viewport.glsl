@@ -1,13 +1,13 @@
-// The photo with a diffuse, a glossy and a mirror sphere, and their shadows. The eye is at the origin.
+// The photo with the grey, glossy and chrome balls, and their shadows. The eye is at the origin.
 
-uniform vec3 centres[3];
+uniform vec3 centres[3], albedos;
 uniform vec3 ambient[9];  // The residual's irradiance, as a quadratic in the normal.
-uniform float radius, ground, showSpheres, showGrid;
+uniform float radius, ground, showBalls, showGrid;
 
 vec3 ambientOn(vec3 n) {
   vec3 total = ambient[0] + ambient[1] * n.x + ambient[2] * n.y + ambient[3] * n.z;
   total += ambient[4] * n.x * n.x + ambient[5] * n.y * n.y;
-  return max(total + ambient[6] * n.x * n.y + ambient[7] * n.y * n.z + ambient[8] * n.z * n.x, 0.0);
+  return ambientLag * max(total + ambient[6] * n.x * n.y + ambient[7] * n.y * n.z + ambient[8] * n.z * n.x, 0.0);
 }
 
 // The clamped cosine, averaged over a lobe.
@@ -28,7 +28,7 @@ float hidden(vec4 lobe, vec3 centre, float capArea, float blur) {
   return min(0.5 + 0.5 * tanh(0.8 * z + 0.036 * z * z * z), size / 2.0);
 }
 
-// The irradiance at a point on sphere `own`, or on the ground for −1; and what it would be unshaded.
+// The irradiance at a point on ball `own`, or on the ground for −1; and what it would be unshaded.
 vec3 irradiance(vec3 point, vec3 normal, int own, float footprint, out vec3 unshaded) {
   vec4 caps[3];
   float open = 1.0;
@@ -49,7 +49,7 @@ vec3 irradiance(vec3 point, vec3 normal, int own, float footprint, out vec3 unsh
   return total;
 }
 
-// What the spheres leave of the light on the ground where a ray meets it.
+// What the balls leave of the light on the ground where a ray meets it.
 vec3 groundShade(vec3 origin, vec3 ray, float footprint) {
   float reach = (ground - origin.y) / ray.y;
   if (ray.y >= 0.0 || reach <= 0.0) return vec3(1);
@@ -57,29 +57,36 @@ vec3 groundShade(vec3 origin, vec3 ray, float footprint) {
   return (shaded + 1e-9) / (unshaded + 1e-9);
 }
 
+// The ground looks from a ball as it does from the eye, so that it reflects the photo.
+vec3 seenFrom(vec3 origin, vec3 ray) {
+  float reach = (ground - origin.y) / min(ray.y, -1e-6);
+  return ray.y < 0.0 && reach > 0.0 ? normalize(origin + reach * ray) : ray;
+}
+
 // A ball squeezes the whole map into few pixels, so each takes several samples.
-vec3 mirrorSees(vec3 ray, vec3 normal, float footprint) {
+vec3 mirrorSees(vec3 point, vec3 ray, vec3 normal, float footprint) {
   float spread = footprint / max(-dot(ray, normal), 0.15);
   vec3 total = vec3(0);
   for (int i = 0; i < 8; i++) {
     vec2 offset = sqrt((float(i) + 0.5) / 8.0) * vec2(cos(2.4 * float(i)), sin(2.4 * float(i)));
     vec3 tilted = normalize(normal + 0.35 * spread * (axes * vec3(offset, 0)));
-    total += mapAlong(reflect(ray, tilted), footprint);
+    total += mapAlong(seenFrom(point, reflect(ray, tilted)), footprint);
   }
   return total / 8.0;
 }
 
-vec3 sphereColor(int index, vec3 point, vec3 ray, float footprint) {
+vec3 ballColor(int index, vec3 point, vec3 ray, float footprint) {
   vec3 normal = normalize(point - centres[index]), mirrored = reflect(ray, normal), unshaded;
   vec3 shade = groundShade(point, mirrored, footprint);
-  if (index == 2) return 0.9 * shade * mirrorSees(ray, normal, footprint);
+  if (index == 2) return albedos[2] * shade * mirrorSees(point, ray, normal, footprint);
   vec3 diffuse = irradiance(point, normal, index, footprint, unshaded) / PI;
-  // The ground beneath a sphere is in its shadow, and sends little back.
+  // The ground beneath a ball is in its shadow, and sends little back.
   diffuse *= 1.0 - 0.55 * smoothstep(0.3, 1.0, -normal.y);
-  if (index == 0) return 0.4 * diffuse;
-  float fresnel = 0.06 + 0.6 * pow(1.0 - clamp(-dot(ray, normal), 0.0, 1.0), 5.0);
-  vec3 gloss = textureLod(blurred, mapPosition(mirrored), 0.0).rgb + lightsAlong(mirrored, 0.08);
-  return mix(0.06 * diffuse, gloss * shade, fresnel);
+  if (index == 0) return albedos[0] * diffuse;
+  float fresnel = 0.04 + 0.75 * pow(1.0 - clamp(-dot(ray, normal), 0.0, 1.0), 5.0);
+  vec3 gloss = ambientLag * textureLod(blurred, mapPosition(seenFrom(point, mirrored)), 0.0).rgb;
+  gloss += lightsAlong(mirrored, 0.08);
+  return mix(albedos[1] * diffuse, gloss * shade, fresnel);
 }
 
 // Lines on a level plane, below the eye and above it.
@@ -96,7 +103,7 @@ void main() {
   vec4 seen = texture(photo, uv);
   vec3 color = mix(textureLod(sharp, mapPosition(ray), 0.0).rgb, seen.rgb, seen.a);
   color = mix(color, vec3(1, 0.56, 0.05), showGrid * gridLines(ray));
-  if (showSpheres > 0.0) {
+  if (showBalls > 0.0) {
     color *= groundShade(vec3(0), ray, 0.5 * angle / radius);
     int nearest = -1;
     float cover = 0.0, depth = 0.0;
@@ -109,8 +116,8 @@ void main() {
       }
     }
     if (nearest >= 0) {
-      vec3 sphere = sphereColor(nearest, depth * ray, ray, 2.0 * angle * depth / radius);
-      color = mix(color, shoulder(sphere), cover);
+      vec3 ball = ballColor(nearest, depth * ray, ray, 2.0 * angle * depth / radius);
+      color = mix(color, shoulder(ball), cover);
     }
   }
   pixel = encoded(color);
