@@ -37,7 +37,8 @@ for index, (axis, degrees) in enumerate(request.get("turns", [])):
     render(index)
 
 if "normals" in request:
-    bpy.ops.mesh.primitive_plane_add(size=2, location=(0, 0, 5))
+    # Only from the photo's eye does the ground look as the map does.
+    bpy.ops.mesh.primitive_plane_add(size=0.2, location=camera.location)
     plane, white = bpy.context.object, bpy.data.materials.new("White")
     white.use_nodes = True
     nodes = white.node_tree.nodes
@@ -49,5 +50,5 @@ if "normals" in request:
     for index, (x, y, z) in enumerate(request["normals"]):
         normal = Vector((x, -z, y))
         plane.rotation_euler = camera.rotation_euler = normal.to_track_quat("Z", "Y").to_euler()
-        camera.location = plane.location + normal / 2
+        camera.location = plane.location + normal / 10
         render(index)

@@ -72,8 +72,9 @@ def test_blender_imports_the_usd_dome_in_line_with_the_camera(tmp_path):
     (tmp_path / "scene.py").write_text(f"""
 import bpy
 bpy.ops.wm.read_factory_settings(use_empty=True)
-bpy.ops.wm.usd_import(filepath={str(tmp_path / "scene.usda")!r})
 scene = bpy.context.scene
+scene.world = bpy.data.worlds.new("World")
+bpy.ops.wm.usd_import(filepath={str(tmp_path / "scene.usda")!r})
 scene.camera, scene.render.engine = scene.objects["Camera"], "CYCLES"
 scene.objects["Ground"].hide_render = True
 scene.render.resolution_x, scene.render.resolution_y = {COLUMNS}, {ROWS}
