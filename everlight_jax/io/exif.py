@@ -14,8 +14,9 @@ Tag, Gps = ExifTags.Base, ExifTags.GPS
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 # Beyond these 35 mm equivalents, the tag is junk or the lens is a fisheye.
 FOCAL_RANGE_MM = 9, 3000
-# From a phone's smallest to medium format. Other diagonals come from stale or made-up tags.
-SENSOR_RANGE_MM = 3, 70
+# The sensors that cameras are built with, from compacts to medium format.
+WIDTHS_3_BY_2_MM = (13.2, 20.7, 22.3, 23.6, 28.3, 36.0, 45.0)
+WIDTHS_4_BY_3_MM = (4.6, 5.3, 5.76, 6.17, 6.4, 7.2, 7.6, 8.8, 9.8, 17.3, 18.7, 43.8, 49.0, 53.5)
 MM_PER_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
 # The sun climbs at most 2.5° in this time.
 CLOCK_TOLERANCE = datetime.timedelta(minutes=10)
@@ -69,12 +70,13 @@ class Exif:
         unit = MM_PER_UNIT[tags.get(Tag.FocalPlaneResolutionUnit, 2)]
         across = float(tags[Tag.FocalPlaneXResolution])
         down = float(tags.get(Tag.FocalPlaneYResolution, across))
-        sensor = unit * math.hypot(
-            tags[Tag.ExifImageWidth] / across, tags[Tag.ExifImageHeight] / down
-        )
-        if not SENSOR_RANGE_MM[0] <= sensor <= SENSOR_RANGE_MM[1]:
+        sides = tags[Tag.ExifImageWidth] * unit / across, tags[Tag.ExifImageHeight] * unit / down
+        width, is_three_by_two = max(sides), abs(max(sides) / min(sides) - 1.5) < 0.03
+        # An editor that resizes may update the size and not the resolution. Then no sensor fits.
+        known = WIDTHS_3_BY_2_MM if is_three_by_two else (*WIDTHS_3_BY_2_MM, *WIDTHS_4_BY_3_MM)
+        if not any(abs(width / each - 1) < 0.03 for each in known):
             return math.nan
-        return float(tags[Tag.FocalLength]) * FULL_FRAME_DIAGONAL_MM / sensor
+        return float(tags[Tag.FocalLength]) * FULL_FRAME_DIAGONAL_MM / math.hypot(*sides)
 
 
 def _directory(tags: Image.Exif, name: int) -> dict[int, Any]:

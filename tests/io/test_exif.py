@@ -37,6 +37,9 @@ CENTIMETRES = LENS | {Tag.FocalPlaneXResolution: 1666.667, Tag.FocalPlaneResolut
         (LENS | {Tag.FocalPlaneXResolution: 72.0}, {}, None),
         (LENS | {Tag.FocalPlaneXResolution: 0.0}, {}, None),
         (LENS, {}, None),
+        (INCHES | {Tag.ExifImageWidth: 3717, Tag.ExifImageHeight: 2478}, {}, 6.38),  # APS-C.
+        (INCHES | {Tag.ExifImageWidth: 2048, Tag.ExifImageHeight: 1365}, {}, None),  # Resized.
+        (INCHES | {Tag.ExifImageWidth: 1200, Tag.ExifImageHeight: 800}, {}, None),
     ],
 )
 def test_the_focal_plane_gives_the_field_of_view_if_it_is_sound(camera, options, fov):
