@@ -4,9 +4,11 @@ from everlight_jax.errors import EverLightError
 from everlight_jax.io.sources import Source
 
 HEIF_SUFFIXES = (".heic", ".heif", ".hif")
+# HDR comes first, so that a map is preferred to a preview of the same name.
 READ_SUFFIXES = (
+    *(".exr", ".sxr", ".hdr", ".rgbe"),
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".insp", ".png", ".apng", ".tif", ".tiff", ".webp"),
-    *(".avif", ".jxl", ".bmp", ".gif", ".tga", *HEIF_SUFFIXES, ".exr", ".sxr", ".hdr", ".rgbe"),
+    *(".avif", ".jxl", ".bmp", ".gif", ".tga", *HEIF_SUFFIXES),
 )
 FILM_SUFFIXES = (".dpx", ".cin")
 UNREAD_SUFFIXES = (

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from everlight_jax.errors import EverLightError
 from everlight_jax.io.buckets import absolute, as_path, exists, in_bucket, list_objects, local_copy
 from everlight_jax.io.files import find_files, output_names
-from everlight_jax.io.hdr import HDR_SUFFIXES
+from everlight_jax.io.formats import IMAGE_SUFFIXES
 from everlight_jax.io.names import FileNames, folded, typed_parts
 from everlight_jax.io.tables import Row, read_table
 
-PANORAMA_SUFFIXES = (*HDR_SUFFIXES, ".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp")
+PANORAMA_SUFFIXES = IMAGE_SUFFIXES
 MANIFEST = "manifest.csv"
 LABELS = ("split", "location", "environment", "licence", "authors", "source")
 COLUMNS = {name: name for name in ("file", *LABELS)}
@@ -51,9 +51,7 @@ def list_panoramas(folder: str | os.PathLike) -> list[PanoramaEntry]:
     files = _files(folder)
     paths = [path for path in files if path.suffix.lower() in PANORAMA_SUFFIXES]
     if not paths:
-        raise EverLightError(
-            f"{folder}: holds no panoramas. Add files that end in {', '.join(PANORAMA_SUFFIXES)}."
-        )
+        raise EverLightError(f"{folder}: holds no panoramas. Add EXR, HDR, JPEG or the like.")
     labels: dict[PurePosixPath, dict[str, str]] = {}
     manifests = [path for path in files if path.name.lower() == MANIFEST]
     for manifest in sorted(manifests, key=lambda path: -len(path.parts)):

@@ -49,6 +49,16 @@ def results():
     return sorted(path.as_posix() for path in whole if ".partial" not in str(path))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_name_that_is_not_utf8_is_estimated_skipped_and_exported(estimate):
+    name = os.fsdecode(b"caf\xe9")
+    add_photo(f"{name}.jpg")
+    assert estimate(f"{name}.jpg").status == 0
+    assert "1 skipped" in estimate(f"{name}.jpg").out
+    assert main(["export", f"out/{name}", "--to", "exr", "--out", name]) == 0
+    assert read_hdr(f"{name}/envmap.exr").any()
+
+
 def test_a_bad_file_is_named_and_the_rest_finish(estimate):
     add_photo("a/x.png", rows=100)
     Path("a/bad.jpg").write_bytes(Path("a.jpg").read_bytes()[:700])
