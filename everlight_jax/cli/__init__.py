@@ -92,7 +92,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def run() -> NoReturn:
-    status = main()
-    # Or Python would spend half a second searching JAX's objects for cycles on its way out.
-    gc.freeze()
-    sys.exit(status)
+    # Importing and tracing make millions of objects, which the collector would keep searching.
+    gc.set_threshold(20_000, 20, 100)
+    sys.exit(main())

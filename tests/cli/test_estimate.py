@@ -186,6 +186,7 @@ def test_a_killed_job_on_two_devices_resumes_and_agrees_with_single_photos(estim
     finished = results()
     assert sorted(path.name for path in Path("out").glob("[!.]*")) == finished
     second = run("-m", "everlight_jax")
+    assert (second.returncode, second.stderr) == (0, "")
     assert "2 × cpu" in second.stdout and f"{len(finished)} skipped" in second.stdout
     assert len(finished) < 5 and len(results()) == len(os.listdir("out")) == 5
 
