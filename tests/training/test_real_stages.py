@@ -50,10 +50,10 @@ def reference(stage, dataset, tmp_path_factory):
     return workdir
 
 
-def test_two_hosts_of_two_devices_agree_with_one_device(stage, dataset, reference, tmp_path):
-    workdir = tmp_path / "run"
-    # Out of time from the start, the hosts agree to stop at step 5.
-    settings = "shard_state=true", "device_data_gb=0", "minutes=1e-9"
+def test_two_hosts_of_two_devices_resume_as_one_device_would(stage, dataset, reference, tmp_path):
+    workdir = shutil.copytree(reference, tmp_path / "run")
+    shutil.rmtree(workdir / stage / "checkpoints" / "8")
+    settings = "shard_state=true", "device_data_gb=0"
     command = [*EVERLIGHT, *real(stage, dataset, workdir, *settings), "--platform=cpu"]
     command += ["--devices=2", f"--coordinator=127.0.0.1:{free_port()}", "--processes=2"]
     with ExitStack() as stack:
@@ -69,11 +69,11 @@ def test_two_hosts_of_two_devices_agree_with_one_device(stage, dataset, referenc
         ]
         first, second = (host.communicate(timeout=900)[0] for host in hosts)
     assert [host.returncode for host in hosts] == [0, 0]
-    assert "4 × cpu" in first and "Saved step 5 of 8" in first and "step" not in second
+    assert "4 × cpu" in first and "Resuming from step 4" in first and "step" not in second
     # A program that only the first host had cached would leave the others waiting for it.
     assert not list(tmp_path.glob("cache*/*"))
 
-    run_real(stage, dataset, workdir)
+    assert saved_steps(workdir, stage) == [4, 8]
     assert losses(workdir, stage) == pytest.approx(losses(reference, stage), rel=1e-3)
     arrays, expected = checkpoint(workdir, stage), checkpoint(reference, stage)
     for part in ("state.params.", "state.ema.", "state.discriminator."):
