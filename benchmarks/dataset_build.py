@@ -3,7 +3,7 @@
     python benchmarks/dataset_build.py panoramas/train 120 1200
 
 The folder's JPEGs are repeated up to each count. The difference between two counts is the cost of
-a file without that of starting and compiling.
+a file without that of starting.
 """
 
 import itertools
@@ -33,5 +33,6 @@ def measure(jpegs: list[Path], count: int) -> str:
 
 if __name__ == "__main__":
     files = sorted(Path(sys.argv[1]).glob("*.jpg"))
+    measure(files, 1)  # Fills the compilation cache.
     for size in sys.argv[2:]:
         print(measure(files, int(size)), flush=True)
