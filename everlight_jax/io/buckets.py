@@ -166,7 +166,7 @@ def explained(path: Path) -> Iterator[None]:
 
 def _filesystem() -> Any:
     try:
-        import fsspec
+        import fsspec.config
         import gcsfs  # noqa: F401
     except ImportError as error:
         raise EverLightError(
