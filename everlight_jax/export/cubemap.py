@@ -34,11 +34,8 @@ def cube_faces(envmap: np.ndarray) -> list[np.ndarray]:
     source[[0, -1]] += (source[[1, -2]] - source[[0, -1]]) / 13
     source = jax.device_put(source)
     frames = (np.array(list(FACES.values())) @ _AXES).astype(np.float32)
-    return [
-        sum((np.asarray(_face(source, frame, *at, size)) for at in _OFFSETS), np.float32(0))
-        / np.float32(len(_OFFSETS))
-        for frame in frames
-    ]
+    sums = (sum(_face(source, frame, *at, size) for at in _OFFSETS) for frame in frames)
+    return [np.asarray(total) / np.float32(len(_OFFSETS)) for total in sums]
 
 
 @functools.partial(jax.jit, static_argnames="size")

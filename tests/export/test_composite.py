@@ -97,3 +97,12 @@ def test_a_draft_at_half_size_shows_the_whole_plate(tmp_path):
     export(shot(2.0, None, photo), "blender", tmp_path, Options(spheres=False))
     draft = Image.open(next(Blender().deliver(tmp_path, percentage=50).glob("composite_*")))
     np.testing.assert_allclose(draft, photo[::2, ::2], atol=2)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "float32"])
+def test_a_deep_plate_gives_a_composite_of_sixteen_bits(dtype, tmp_path):
+    levels = np.random.default_rng(0).integers(0, 2**16, (ROWS, COLUMNS, 3), np.uint16)
+    photo = levels if dtype == "uint16" else linearize(levels)
+    export(shot(2.0, None, photo), "blender", tmp_path, Options(spheres=False))
+    composite = OpenImageIO.ImageBuf(str(next(Blender().deliver(tmp_path).glob("composite_*"))))
+    np.testing.assert_allclose(composite.get_pixels("uint16"), levels, atol=32)
