@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from everlight_jax.api import Model
 from everlight_jax.errors import EverLightError, UsageError
 from everlight_jax.jobs import Job
+from everlight_jax.lights.gaussians import Lights
 from everlight_jax.results.lines import LightsLines
+from everlight_jax.results.preview import draw_preview
 from everlight_jax.results.storage import Origin, is_finished
 from everlight_jax.results.surroundings import OwnGuide
 from everlight_jax.runtime.devices import choose_batching
 from everlight_jax.runtime.options import DEFAULT_WIDTH
 from everlight_jax.runtime.requests import Request, asked_for
-from everlight_jax.runtime.threads import in_order, usable_cores
+from everlight_jax.runtime.threads import in_order, once, thread_pool, usable_cores
 from everlight_jax.streams import as_photo_error, estimate_stream
 
 # After a failed write, less than this means that every further one would fail too.
@@ -43,7 +47,15 @@ def run_jobs(
         origin, options = Origin.of_file(job.path), asked_for(job.options, guide)
         if not overwrite and is_finished(out / job.name, origin, options, model.weights_hash):
             return None
+        prepare_preview()
         return Request.read(job.path, job.options, origin, guide)
+
+    @once
+    def prepare_preview() -> None:
+        """Its program is compiled or loaded while the networks are."""
+        if width <= DEFAULT_WIDTH:
+            blank = np.zeros((width // 2, width, 3), np.float32)
+            spare.submit(draw_preview, blank, Lights.of(), blank[:1, :1])
 
     def write(estimated: tuple[Job, Any]) -> None:
         job, result = estimated
@@ -57,11 +69,12 @@ def run_jobs(
         max(batching.size * batching.devices, usable_cores()) // max(1, width // DEFAULT_WIDTH) ** 2
     )
     estimates = estimate_stream(model.programs, jobs, read, batching)
-    for (job, result), writing in in_order(write, estimates, backlog, usable_cores()):
-        error = writing.exception()
-        yield _failure(job, error) if error else Outcome(job, "written" if result else "skipped")
-        if error and error is not result and _is_full(out):
-            raise EverLightError(f"{out}: the disk is full. Free some, and run this again.")
+    with thread_pool(1) as spare:
+        for (job, result), writing in in_order(write, estimates, backlog, usable_cores()):
+            error, status = writing.exception(), "written" if result else "skipped"
+            yield _failure(job, error) if error else Outcome(job, status)
+            if error and error is not result and _is_full(out):
+                raise EverLightError(f"{out}: the disk is full. Free some, and run this again.")
 
 
 def run_lights_jobs(

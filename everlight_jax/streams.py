@@ -1,5 +1,6 @@
 """Photos to results, a batch at a time, with reading and computing side by side."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -7,16 +8,17 @@ from typing import Any, TypeVar
 
 from everlight_jax.errors import EverLightError
 from everlight_jax.geometry.camera import Camera
+from everlight_jax.inference.types import Prediction
 from everlight_jax.lights.edits import shortest
 from everlight_jax.results.lighting import Lighting, lit
 from everlight_jax.results.predicting import settled
 from everlight_jax.results.result import Result, make_maps
 from everlight_jax.results.state import State
 from everlight_jax.runtime.devices import Batching
-from everlight_jax.runtime.programs import SQUARE, Programs
+from everlight_jax.runtime.programs import Programs
 from everlight_jax.runtime.requests import Request
-from everlight_jax.runtime.threads import in_order, read_ahead
-from everlight_jax.runtime.upload import Upload
+from everlight_jax.runtime.threads import in_order, read_ahead, thread_pool
+from everlight_jax.runtime.upload import SQUARE, Upload
 
 Item = TypeVar("Item")
 
@@ -34,22 +36,35 @@ def estimate_batch(
     uploads = [Upload(request.photo, programs.device) for request in requests]
     squares = [upload.square(SQUARE) for upload in uploads]
     inputs = list(map(Request.inputs, requests, squares))
-    predictions = programs.predict(inputs, size, own and own.bank)
-    sources = [
-        each.camera_source(programs.networks.predictor.estimates_camera) for each in requests
+    bank, finish = own and own.bank, functools.partial(_results, programs, size)
+    with thread_pool(1) as pool:
+        if not (lights_only or programs.has_made_maps or requests[0].options.width > 2 * SQUARE):
+            # The programs that follow the predictor are compiled or loaded while it is.
+            blank = programs.blank_prediction(inputs, size, bank)
+            pool.submit(finish, requests[:1], uploads[:1], [blank])
+        predictions = programs.predict(inputs, size, bank)
+    if not lights_only:
+        return finish(requests, uploads, predictions)
+    harmonics = programs.predicted_harmonics(squares, predictions, size)
+    sources = (each.camera_source(programs.networks.predictor) for each in requests)
+    return [
+        Lighting(lit(prediction.lights), Camera(*map(shortest, prediction.camera)), *others)
+        for prediction, *others in zip(predictions, sources, harmonics, strict=True)
     ]
-    if lights_only:
-        harmonics = programs.predicted_harmonics(squares, predictions, size)
-        return [
-            Lighting(lit(prediction.lights), Camera(*map(shortest, prediction.camera)), *others)
-            for prediction, *others in zip(predictions, sources, harmonics, strict=True)
-        ]
-    results = []
-    for request, upload, prediction, source in zip(
-        requests, uploads, predictions, sources, strict=True
-    ):
-        view, hashed = programs.warp(upload, prediction.camera), programs.weights.sha256
-        prediction, guide = settled(programs, prediction, request.options.seed, own)
+
+
+def _results(
+    programs: Programs,
+    size: int,
+    requests: Sequence[Request],
+    uploads: Sequence[Upload],
+    predictions: Sequence[Prediction],
+) -> list[Result]:
+    results, hashed = [], programs.weights.sha256
+    for request, upload, predicted in zip(requests, uploads, predictions, strict=True):
+        prediction, guide = settled(programs, predicted, request.options.seed, request.guide)
+        view = programs.warp(upload, prediction.camera)
+        source = request.camera_source(programs.networks.predictor)
         state = State(request.photo, request.origin, prediction, guide, view, source, hashed)
         results.append(Result(programs, state, request.options, lit(prediction.lights)))
     make_maps(results, size)

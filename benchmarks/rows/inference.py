@@ -13,8 +13,8 @@ from everlight_jax.cache import compiler_options
 from everlight_jax.inference import pipeline
 from everlight_jax.io.weights import load_weights
 from everlight_jax.runtime.options import Options as PhotoOptions
-from everlight_jax.runtime.programs import SQUARE
 from everlight_jax.runtime.requests import Request
+from everlight_jax.runtime.upload import SQUARE
 
 ROWS, COLUMNS = 480, 640
 

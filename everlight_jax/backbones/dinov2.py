@@ -68,8 +68,11 @@ class Dinov2(nn.Module):
         # The first position also holds the class token.
         positions = self.param("positions", nn.initializers.normal(), (1 + grid**2, self.width))
         states = [jnp.pad(x, ((0, 0), (1, 0), (0, 0))) + positions]
-        for block in range(self.depth):
-            states.append(_Block(name=f"block_{block}")(states[-1]))
+        # Traced once for all the blocks. A scan would copy each one's weights at every call.
+        block = jax.jit(_Block(parent=None).apply)
+        for number in range(self.depth):
+            params = self.get_variable("params", f"block_{number}")
+            states.append(block({"params": params}, states[-1]))
         return jnp.stack(states[1:])
 
 

@@ -10,9 +10,9 @@ from everlight_jax.inference.types import Guides, Prediction
 from everlight_jax.results.state import State
 from everlight_jax.results.surroundings import OwnGuide, Surroundings
 from everlight_jax.runtime.options import Options
-from everlight_jax.runtime.programs import SQUARE, Programs
+from everlight_jax.runtime.programs import Programs
 from everlight_jax.runtime.requests import Request
-from everlight_jax.runtime.upload import Upload
+from everlight_jax.runtime.upload import SQUARE, Upload
 
 
 def settled(

@@ -15,7 +15,7 @@ from everlight_jax.io.photos import Photo
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.render.showcase import COLUMNS, ROWS, render_showcase
 from everlight_jax.render.tonemap import MIDDLE_GREY, srgb_bytes, tone_map
-from everlight_jax.runtime.compiling import program
+from everlight_jax.runtime.compiling import Program
 
 MARGIN, CAPTION, PANEL_HEIGHT = 16, 28, 320
 PHOTO_WIDTH = COLUMNS - 2 * PANEL_HEIGHT - MARGIN
@@ -65,7 +65,7 @@ def draw_preview(
     return page
 
 
-@program
+@Program
 def _panels(expose_map: bool, envmap: Array) -> tuple[Array, Array, Array, Array]:
     """The map and the spheres as bytes, and the exposure of each in stops."""
     envmap = resize_map(envmap, min(envmap.shape[0], 512))

@@ -29,8 +29,8 @@ from everlight_jax.results.preview import draw_preview
 from everlight_jax.results.state import State
 from everlight_jax.results.surroundings import OwnGuide
 from everlight_jax.runtime.options import ANGLES, Options
-from everlight_jax.runtime.programs import SQUARE, Programs, Synthesis
-from everlight_jax.runtime.upload import Upload
+from everlight_jax.runtime.programs import Programs, Synthesis
+from everlight_jax.runtime.upload import SQUARE, Upload
 
 
 @dataclasses.dataclass

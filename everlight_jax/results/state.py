@@ -16,7 +16,7 @@ from everlight_jax.io.photos import COPY_NAMES, Photo, read_copy
 from everlight_jax.lights.gaussians import Lights
 from everlight_jax.results import storage
 from everlight_jax.results.surroundings import OwnGuide, Surroundings
-from everlight_jax.runtime.programs import SQUARE
+from everlight_jax.runtime.upload import SQUARE
 
 _LIGHT_FIELDS = ("direction", "sigma", "color")
 

@@ -15,24 +15,27 @@ if jax.__version_info__ < (0, 11):  # Later releases have only the slower emitte
     QUICK_ON_CPU["xla_cpu_use_fusion_emitters"] = False
 
 
-def program(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Turns `function(static, *arrays)` into `compiled(device, static, *arrays)`."""
+class Program:
+    """Turns `function(static, *arrays)` into `program(device, static, *arrays)`."""
 
-    @functools.cache
-    def jitted(device: Any) -> Any:
-        @functools.wraps(function)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self._jitted = function, functools.cache(self._jit)
+
+    def __call__(self, device: Any, static: Any, *arrays: Any) -> Any:
+        return self._jitted(device)(static, *arrays)
+
+    def shapes(self, device: Any, static: Any, *arrays: Any) -> Any:
+        """Of its outputs. A later call reuses the trace."""
+        return self._jitted(device).eval_shape(static, *arrays)
+
+    def _jit(self, device: Any) -> Any:
+        @functools.wraps(self.function)
         def traced(static: Any, *arrays: Any) -> Any:
             with forms_for(device.platform):
-                return function(static, *arrays)
+                return self.function(static, *arrays)
 
         # With the device named, an argument from the host or from the device finds one program.
         place = jax.sharding.SingleDeviceSharding(device)
         options = compiler_options(device.platform)
         options |= QUICK_ON_CPU if device.platform == "cpu" else {}
         return jax.jit(traced, static_argnums=0, in_shardings=place, compiler_options=options)
-
-    @functools.wraps(function)
-    def compiled(device: Any, static: Any, *arrays: Any) -> Any:
-        return jitted(device)(static, *arrays)
-
-    return compiled

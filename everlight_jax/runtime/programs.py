@@ -28,15 +28,12 @@ from everlight_jax.io.guides import Bank, decode
 from everlight_jax.io.photos import MAX_SIDE
 from everlight_jax.io.weights import Weights
 from everlight_jax.lights.gaussians import Lights, render_lights
-from everlight_jax.runtime.compiling import program
-from everlight_jax.runtime.options import DEFAULT_WIDTH
+from everlight_jax.runtime.compiling import Program
 from everlight_jax.runtime.threads import once
-from everlight_jax.runtime.upload import Upload
+from everlight_jax.runtime.upload import DETAIL, SQUARE, Upload
 
-# The side of the square that the predictor reads, and the height of the usual map.
-SQUARE = DEFAULT_WIDTH // 2
-# The map's texels are filled from a finer one. From SQUARE, a busy photo is 3% off at the median.
-DETAIL = 2 * SQUARE
+# A narrower frame covers so few texels that more pixels would only make its blur slow.
+LONG_LENS_DEG = 16
 # Lights are padded to a multiple of this, so that adding one rarely compiles anything.
 LIGHT_SLOTS = 8
 HARMONICS_HEIGHT = 64
@@ -71,6 +68,7 @@ class Programs:
 
     def __init__(self, weights: LoadedWeights, device: Any) -> None:
         self.weights, self.networks, self.device = weights, weights.networks, device
+        self.has_made_maps = False
         put = functools.partial(jax.device_put, device=device)
         generator = {"generator": weights.params["generator"]}
         others = {name: each for name, each in weights.params.items() if name not in generator}
@@ -91,14 +89,25 @@ class Programs:
         self, batch: Sequence[Inputs], size: int = 1, bank: Bank | None = None
     ) -> list[Prediction]:
         """The predictions come to the host. `bank` takes the place of the weights' own."""
+        prediction = _predict(*self._predict_arguments(batch, size, bank))
+        return _unstack(jax.device_get(prediction), len(batch))
+
+    def blank_prediction(self, batch: Sequence[Inputs], size: int, bank: Bank | None) -> Prediction:
+        """Of the shapes that `predict` gives. Its program is traced, and not yet compiled."""
+        shapes = _predict.shapes(*self._predict_arguments(batch, size, bank))
+        blank = jax.tree.map(lambda leaf: np.ones(leaf.shape[1:], leaf.dtype), shapes)
+        guides = jax.tree.map(np.zeros_like, blank.guides)
+        return blank._replace(camera=Camera(*np.float32([60, 0, 0, 1, 0])), guides=guides)
+
+    def _predict_arguments(self, batch: Sequence[Inputs], size: int, bank: Bank | None) -> tuple:
         bank, filled = bank or self.weights.bank, _filled(batch, size)
         params = self._predictor_params() | (self._index(bank) if bank else {})
         photos, rest = [each.photo for each in filled], _stack([each[1:] for each in filled])
-        prediction = _predict(self.device, self.networks, params, photos, _floats(rest))
-        return _unstack(jax.device_get(prediction), len(batch))
+        return self.device, self.networks, params, photos, _floats(rest)
 
     def warp(self, upload: Upload, camera: Camera, height: int = SQUARE) -> Array:
-        square = upload.square(DETAIL if height == SQUARE else MAX_SIDE)
+        is_long = camera.fov_deg * max(1, 1 / camera.aspect) < LONG_LENS_DEG
+        square = upload.square(MAX_SIDE if height > SQUARE else SQUARE if is_long else DETAIL)
         return _warp(self.device, height, square, np.float32(camera))
 
     def synthesize(self, batch: Sequence[Synthesis], height: int, size: int = 1) -> list[Maps]:
@@ -117,7 +126,7 @@ class Programs:
             )
             for each in filled
         ]
-        params = self._generator_params()
+        params, self.has_made_maps = self._generator_params(), True
         outputs = _synthesize(self.device, self.networks, params, images, _stack(rest))
         if height < SQUARE:  # Shrunk from the usual map, so that the generator sees the same photo.
             outputs = [
@@ -137,13 +146,13 @@ class Programs:
         return _unstack(np.array(harmonics), len(squares))
 
 
-@program
+@Program
 def _predict(networks: pipeline.Networks, params: Params, photos: list[Array], rest: Any) -> Any:
     predict = functools.partial(pipeline.predict, networks, params)
     return _over_batch(predict, Inputs(jnp.stack(photos), *rest))
 
 
-@program
+@Program
 def _warp(height: int, photo: Array, camera: Array) -> Array:
     warp = photo_to_panorama_by_tiles if on_cpu() else photo_to_panorama
     # In a large map the texels are about as fine as the photo's pixels.
@@ -152,7 +161,7 @@ def _warp(height: int, photo: Array, camera: Array) -> Array:
     return jax.lax.reduce_precision(view, exponent_bits=8, mantissa_bits=10)
 
 
-@program
+@Program
 def _synthesize(networks: pipeline.Networks, params: Params, images: list, rest: Any) -> list[Maps]:
     def one(images: Any, prediction: Any, seed: Any, lights: Any, pose: Any, gain: Any) -> Maps:
         view, pixels = images
@@ -163,18 +172,18 @@ def _synthesize(networks: pipeline.Networks, params: Params, images: list, rest:
     return _unstack(maps, len(images))
 
 
-@program
+@Program
 def _shrink(height: int, residual: Array, lights: Lights) -> Maps:
     residual = resize_map(residual, height)
     return Maps(residual + render_lights(lights, height), residual)
 
 
-@program
+@Program
 def _map_harmonics(_: None, envmap: Array) -> Array:
     return harmonic_coefficients(resize_map(envmap, min(len(envmap), SQUARE)))
 
 
-@program
+@Program
 def _predicted_harmonics(_: None, squares: list[Array], predicted: Any) -> Array:
     """Of the map that has the predicted ambient light in place of a texture."""
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.inference.types import Inputs, SunHint
+from everlight_jax.inference.types import Inputs, PredictorStage, SunHint
 from everlight_jax.io.photos import Photo, read_photo
 from everlight_jax.results.storage import Origin
 from everlight_jax.results.surroundings import OwnGuide
@@ -45,9 +45,9 @@ class Request(NamedTuple):
         sun = SunHint(SUN_PRESENCE[options.sun], elevation)
         return Inputs(square, Camera(fov, pitch, roll, photo.aspect), sun, float(photo.is_linear))
 
-    def camera_source(self, estimates_camera: bool) -> dict[str, str]:
+    def camera_source(self, predictor: PredictorStage) -> dict[str, str]:
         """Where each angle of `inputs` comes from."""
-        sources = dict.fromkeys(ANGLES, "model" if estimates_camera else "default")
+        sources = dict.fromkeys(ANGLES, "model" if predictor.estimates_camera else "default")
         if self.photo.fov_deg is not None:
             sources["fov_deg"] = "exif"
         given = (name for name in ANGLES if getattr(self.options, name) is not None)

@@ -4,6 +4,7 @@ Every photo becomes the same squares, so that no size or shape compiles the netw
 accelerator is sent the 8-bit codes once, on a canvas of a standard size, and does the rest.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -15,8 +16,13 @@ from jaxtyping import Array, Float, Int, UInt8
 from everlight_jax.geometry.resize import apply_separable
 from everlight_jax.io.colors import linearize
 from everlight_jax.io.photos import Photo
-from everlight_jax.runtime.compiling import program
+from everlight_jax.runtime.compiling import Program
+from everlight_jax.runtime.options import DEFAULT_WIDTH
 
+# The side of the square that the predictor reads, and the height of the usual map.
+SQUARE = DEFAULT_WIDTH // 2
+# The map's texels are filled from a finer one. From SQUARE, a busy photo is 3% off at the median.
+DETAIL = 2 * SQUARE
 SMALLEST_CANVAS = 640
 CANVAS_STEP = 256
 
@@ -35,8 +41,19 @@ class Upload:
     def square(self, side: int) -> Float[Array, "side side 4"]:
         """The whole frame, linear and premultiplied."""
         if self._canvas is None:
-            return jax.device_put(self._photo.resized(side, side), self._device)
+            return jax.device_put(self._resized(side), self._device)
         return _unpack(self._device, side, self._canvas, np.int32(self._photo.values.shape[:2]))
+
+    def _resized(self, side: int) -> np.ndarray:
+        """A large photo is gone through once, for both of the usual squares."""
+        if side == SQUARE and max(self._photo.shape) > DETAIL:
+            rows = self._detail[::2] + self._detail[1::2]
+            return (rows[:, ::2] + rows[:, 1::2]) / 4
+        return self._detail if side == DETAIL else self._photo.resized(side, side)
+
+    @functools.cached_property
+    def _detail(self) -> np.ndarray:
+        return self._photo.resized(DETAIL, DETAIL)
 
 
 def is_accelerator(device: Any) -> bool:
@@ -50,7 +67,7 @@ def _canvas_side(pixels: int) -> int:
     return math.ceil(pixels / CANVAS_STEP) * CANVAS_STEP
 
 
-@program
+@Program
 def _unpack(side: int, canvas: UInt8[Array, "h w C"], size: Int[Array, "2"]) -> Array:
     """What `Photo.resized` gives, for the photo of this `size` in the canvas's corner."""
     table = linearize(np.arange(256, dtype=np.uint8)[:, None])[:, 0]
