@@ -23,13 +23,14 @@ ROWS: dict[str, tuple] = {
     "estimate1/jax": ("inference", "pure", 1),
     "estimate64/jax": ("inference", "pure", 64),
     "api1/jax": ("inference", "single"),
-    "api-batch/jax": ("inference", "batched"),
+    "api-stream/jax": ("inference", "streamed"),
+    "host/jax": ("host", "share"),
     "paper-generator/jax": ("stages", "share_of_eight", "generator"),
     "paper-predictor/jax": ("stages", "share_of_eight", "predictor"),
     "help/jax": ("commands", "usage"),
     **{
         f"cli-{name}/jax": ("commands", name)
-        for name in ("estimate", "fit", "dataset", "evaluate", "export")
+        for name in ("first", "estimate", "lights", "fit", "dataset", "evaluate", "export")
     },
     "editor/jax": ("editor", "requests"),
     **{
@@ -42,7 +43,7 @@ DEFAULTS = {
     "gpu": ("train/*", "forward*", "fit/*", "estimate*", "api*", "paper-*", "restart-*"),
     "cpu": (
         *("agreement/jax", "train/jax", "train/eager", "forward1/jax", "forward1/eager"),
-        *("fit/jax", "fit/eager", "help", "api1", "cli-*", "editor"),
+        *("fit/jax", "fit/eager", "help", "api*", "host", "cli-*", "editor"),
     ),
 }
 

@@ -49,12 +49,41 @@ def usage(options: Options) -> Measure:
     return lambda: [Figure("`everlight --help`", median_seconds(lambda: everlight("-h"), 1), "s")]
 
 
+def first(options: Options) -> Measure:
+    """The backbone is downloaded beforehand."""
+    photo = photo_folder(options, 3000, 4000, 1) / "0.jpg"
+    command = "estimate", photo, "--fov", 60, *weights_option(options)
+    _run(options, *command)
+
+    def measure() -> list[Figure]:
+        folder = Path(tempfile.mkdtemp(dir=options.scratch))
+        cost = everlight(*command, "--out", folder, JAX_COMPILATION_CACHE_DIR=str(folder / "cache"))
+        size = sum(path.stat().st_size for path in (folder / "0").iterdir())
+        return [
+            cost.figure("`estimate`, one 12-megapixel JPEG, with an empty cache"),
+            Figure("Its result on disk", size / 1e6, "MB"),
+        ]
+
+    return measure
+
+
 def estimate(options: Options) -> Measure:
-    count = 2 if options.tiny else 11
-    photos = photo_folder(options, 3000, 4000, count)
+    return _one_and_more(options, "`estimate`", "12-megapixel", (3000, 4000), 21)
+
+
+def lights(options: Options) -> Measure:
+    flag = "--lights-only"
+    return _one_and_more(options, f"`estimate {flag}`", "640×480", (480, 640), 41, flag)
+
+
+def _one_and_more(
+    options: Options, title: str, size: str, shape: tuple[int, int], count: int, *flags: str
+) -> Measure:
+    count = 2 if options.tiny else count
+    photos = photo_folder(options, *shape, count)
 
     def run(source: Path) -> Cost:
-        return _run(options, "estimate", source, *weights_option(options))
+        return _run(options, "estimate", source, "--fov", 60, *flags, *weights_option(options))
 
     run(photos / "0.jpg")
 
@@ -63,8 +92,8 @@ def estimate(options: Options) -> Measure:
         folder = run(photos)
         further = folder._replace(seconds=(folder.seconds - one.seconds) / (count - 1))
         return [
-            one.figure("`estimate`, one 12-megapixel JPEG"),
-            further.figure(f"`estimate`, each further one in a folder of {count}"),
+            one.figure(f"{title}, one {size} JPEG"),
+            further.figure(f"{title}, each further one in a folder of {count}"),
         ]
 
     return measure

@@ -46,29 +46,37 @@ def pure(options: Options, size: int) -> Measure:
 def single(options: Options) -> Measure:
     """NumPy in and out."""
     model, array = everlight_jax.load(options.weights, options.device), photo(ROWS, COLUMNS)
-    result, azimuths = model.estimate(array), itertools.cycle(range(-170, 170, 7))
+    result, azimuths = model.estimate(array), itertools.cycle(range(-170, 170, 8))
 
     def edit() -> np.ndarray:
-        return result.with_lights(result.lights.move(0, azimuth_deg=next(azimuths))).envmap
+        return result.with_lights(result.lights.turn(next(azimuths))).envmap
 
     edit()
+    model.estimate_lights(array)
     calls = {
         f"`model.estimate`, a {COLUMNS}×{ROWS} array": lambda: model.estimate(array).envmap,
+        "`model.estimate_lights`, the same": lambda: model.estimate_lights(array),
         "An edit through Python": edit,
     }
     return lambda: [
-        Figure(title, median_seconds(call, options.seconds / 2) * 1e3, "ms")
+        Figure(title, median_seconds(call, options.seconds / 3) * 1e3, "ms")
         for title, call in calls.items()
     ]
 
 
-def batched(options: Options) -> Measure:
+def streamed(options: Options) -> Measure:
+    """NumPy in, and each map read on the host."""
     model = everlight_jax.load(options.weights, options.device)
-    arrays = [photo(ROWS, COLUMNS, n) for n in range(2 if options.tiny else 64)]
-
-    def run() -> list[np.ndarray]:
-        return [result.envmap for result in model.estimate_batch(arrays)]
-
-    run()
-    title = f"`model.estimate_batch`, {len(arrays)} arrays of {COLUMNS}×{ROWS}"
-    return lambda: [Figure(title, len(arrays) / median_seconds(run, options.seconds), "photos/s")]
+    count = 2 if options.tiny else 12 if options.device == "cpu" else 256
+    arrays = [photo(ROWS, COLUMNS, n) for n in range(count)]
+    title = f"`model.stream`, {count} arrays of {COLUMNS}×{ROWS}"
+    calls = {
+        f"{title}, maps": lambda: [each.envmap.shape for each in model.stream(arrays)],
+        f"{title}, lights alone": lambda: [each.lights for each in model.stream(arrays, True)],
+    }
+    for call in calls.values():
+        call()
+    return lambda: [
+        Figure(title, count / median_seconds(call, options.seconds / 2), "photos/s")
+        for title, call in calls.items()
+    ]
