@@ -116,7 +116,7 @@ def environment(case: Case) -> Figures:
     true = case.crop.shot.panorama.environment
     if case.result.guide is None or not case.bank or not true:
         return
-    labels = {entry.path.stem: entry.environment for entry in case.bank}
+    labels = {name: each.environment for each in case.bank for name in (each.path.stem, each.name)}
     if not labels.get(case.result.guide):
         raise SystemExit(f"--bank has no indoor or outdoor label for {case.result.guide}.")
     is_right = 100.0 * (labels[case.result.guide] == true)
