@@ -1,6 +1,8 @@
 import io
 import json
+import tarfile
 import zipfile
+from pathlib import Path
 
 import httpx
 import numpy as np
@@ -10,9 +12,10 @@ from starlette.testclient import TestClient
 
 from everlight_jax.editor import archives, server, uploads
 from everlight_jax.editor.session import Session
-from everlight_jax.editor.state import State
+from everlight_jax.editor.state import State, listed
 from everlight_jax.editor.workspace import Workspace
 from everlight_jax.errors import EverLightError
+from everlight_jax.io.lights_json import parse_lights
 from tests.editor.user import SUN, yard
 from tests.programs import served_editor
 
@@ -97,7 +100,9 @@ def test_it_listens_on_loopback_and_names_a_busy_port():
             server.listen(port)
 
 
-def test_the_command_leaves_the_work_as_a_result_when_it_is_stopped(smoke_weights, model, tmp_path):
+def test_the_command_leaves_the_work_as_a_result_when_it_is_stopped(
+    smoke_weights, model, tmp_path, capfd
+):
     (photo := tmp_path / "Hof über Köln.png").write_bytes(yard())
     placement = {"u": 0.25, "v": 0.75, "camera_height": 2.0, "size": 0.1}
     lights = [SUN, SUN | {"azimuth_deg": -20, "off": True}]
@@ -107,6 +112,7 @@ def test_the_command_leaves_the_work_as_a_result_when_it_is_stopped(smoke_weight
     ):
         work = client.get(f"/api/works/{client.get('/api/start').json()['first']}").json()
         save(client, work, lights=lights, placement=placement, ambient_gain=[2, 1, 0.5], seed=3)
+    assert capfd.readouterr().err == ""
     assert work["id"].startswith("Hof-uber-Koln-") and work["name"] == photo.name
     result = model.open(tmp_path / "kept" / work["id"])
     assert [light.azimuth_deg for light in result.lights.listed()] == [90]
@@ -178,6 +184,17 @@ def test_a_result_opens_however_it_was_zipped_and_finds_its_full_size_plate(clie
     stored = session.result(work["id"], State.from_json(work["state"])).residual
     sent = np.frombuffer(texture, np.float16)[-stored.size :].reshape(stored.shape)
     np.testing.assert_allclose(sent, stored, rtol=5e-3, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:This result was made with other weights")
+def test_a_result_of_release_0_2_0_opens_and_takes_an_edit(client, session, model):
+    with tarfile.open(Path(__file__).parents[1] / "legacy/release-0.2.0.tar.xz") as archive:
+        files = {each.name: archive.extractfile(each).read() for each in archive if each.isfile()}
+    work = upload(client, zipped(files), "old.zip")
+    assert work["state"]["lights"] == listed(parse_lights(files["result/lights.json"]).lights)
+    assert save(client, work, lights=[SUN]).status_code == 200
+    session.close()
+    assert listed(model.open(work["folder"]).lights) == [SUN]
 
 
 def test_wrong_requests_get_one_line(client, monkeypatch):
