@@ -46,10 +46,14 @@ def estimate_batch(
     if not lights_only:
         return finish(requests, uploads, predictions)
     harmonics = programs.predicted_harmonics(squares, predictions, size)
-    sources = (each.camera_source(programs.networks.predictor) for each in requests)
     return [
-        Lighting(lit(prediction.lights), Camera(*map(shortest, prediction.camera)), *others)
-        for prediction, *others in zip(predictions, sources, harmonics, strict=True)
+        Lighting(
+            lit(prediction.lights),
+            Camera(*map(shortest, prediction.camera)),
+            request.camera_source(programs.networks.predictor),
+            coefficients,
+        )
+        for request, prediction, coefficients in zip(requests, predictions, harmonics, strict=True)
     ]
 
 

@@ -33,7 +33,7 @@ class Inputs(NamedTuple):
 class Guides(NamedTuple):
     """The panoramas of the bank that suit the photo, best first. K is 0 without a bank."""
 
-    index: Int[Array, " K"]
+    index: Int[Array, " K"]  # pyright: ignore[reportIncompatibleMethodOverride]
     yaw_deg: Float[Array, " K"]
     mirrored: Float[Array, " K"]
 
@@ -42,7 +42,7 @@ class Guides(NamedTuple):
         fields: Any = np.zeros(0, np.int32), np.zeros(0, np.float32), np.zeros(0, np.float32)
         return cls(*fields)
 
-    def of_seed(self, seed: ArrayLike) -> tuple[Array, ...]:
+    def of_seed(self, seed: Any) -> tuple[Array, ...]:
         """Each seed takes the next best guide."""
         return tuple(field[seed % len(field)] for field in self)
 

@@ -260,9 +260,10 @@ class Result:
         if height > SQUARE:
             view = self.programs.warp(Upload(self.photo, self.programs.device), self.camera, height)
         prediction, chosen = self.state.prediction, self.state.guide
-        guide: Any = chosen and Guide(
-            self.programs.guide_pixels(chosen.image), chosen.yaw_deg, chosen.mirrored
-        )
+        guide = None
+        if chosen:
+            pose: Any = chosen.yaw_deg, chosen.mirrored
+            guide = Guide(self.programs.guide_pixels(chosen.image), *pose)
         return Synthesis(view, prediction, self.seed, self.lights, guide, self.ambient_gain)
 
     def _made(self, name: str) -> Any:

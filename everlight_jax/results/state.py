@@ -42,19 +42,23 @@ class State:
     def identity(self) -> storage.Origin:
         if self.origin:
             return self.origin
-        return storage.Origin(hashlib.sha256(np.ascontiguousarray(self.photo.values)).hexdigest())
+        return storage.Origin(hashlib.sha256(self.photo.values.tobytes()).hexdigest())
 
 
 def write_state(folder: Path, state: State) -> None:
     camera, lights, ambient, scene, sun, guides = state.prediction
-    tensors: dict[str, Any] = {"camera": np.float32(camera), "ambient": ambient, "scene": scene}
+    tensors: dict[str, Any] = {
+        "camera": np.array(camera, np.float32),
+        "ambient": ambient,
+        "scene": scene,
+    }
     tensors |= dataclasses.asdict(lights)
     tensors |= {f"sun_{name}": value for name, value in dataclasses.asdict(sun).items()}
     tensors |= {f"guides_{name}": value for name, value in guides._asdict().items()}
     tensors |= state.guide.tensors() if state.guide else {}
     # For a new camera's estimate. How deep the night was would only tell of the time and place.
     if (elevation := state.photo.sun_elevation_deg) is not None:
-        tensors["told_sun_elevation_deg"] = np.float32([max(elevation, -1)])
+        tensors["told_sun_elevation_deg"] = np.array([max(elevation, -1)], np.float32)
     # The view is mostly empty, so only the texels that the photo reaches are stored.
     view = np.asarray(state.view)
     seen = view[..., 3] > 0

@@ -137,6 +137,7 @@ def _parse(folder: Path, document: Any) -> Record:
         if version == 1:
             document = document | {"extra": {}, "release": None}
         fields = {field.name: document[field.name] for field in dataclasses.fields(Record)}
-        return Record(**fields | {"origin": Origin(fields["origin"]["content"])})
+        fields["origin"] = Origin(fields["origin"]["content"])
+        return Record(**fields)
     except (KeyError, TypeError) as error:
         raise damaged(folder / RECORD) from error

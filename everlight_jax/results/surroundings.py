@@ -30,7 +30,7 @@ class OwnGuide:
         from everlight_jax.guides import own_guide
 
         bank = own_guide(path)
-        labels = {"version": np.int32([VERSION]), "name": _text_tensor(bank.names[0])}
+        labels = {"version": np.array([VERSION], np.int32), "name": _text_tensor(bank.names[0])}
         return cls(safetensors.numpy.save(bank.stage.params | labels))
 
     @classmethod
@@ -94,7 +94,7 @@ class Surroundings:
         return cls(bank.names[number], bank.encoded(number), yaw_deg, mirrored, own)
 
     def tensors(self) -> dict[str, np.ndarray]:
-        pose = {"guide_pose": np.float32([self.yaw_deg, self.mirrored])}
+        pose = {"guide_pose": np.array([self.yaw_deg, self.mirrored], np.float32)}
         if self.own:
             return pose | {"own_guide": np.frombuffer(self.own.to_bytes(), np.uint8)}
         image = np.frombuffer(self.image, np.uint8)

@@ -97,7 +97,7 @@ class Programs:
         shapes = _predict.shapes(*self._predict_arguments(batch, size, bank))
         blank = jax.tree.map(lambda leaf: np.ones(leaf.shape[1:], leaf.dtype), shapes)
         guides = jax.tree.map(np.zeros_like, blank.guides)
-        return blank._replace(camera=Camera(*np.float32([60, 0, 0, 1, 0])), guides=guides)
+        return blank._replace(camera=Camera(*np.array([60, 0, 0, 1, 0], np.float32)), guides=guides)
 
     def _predict_arguments(self, batch: Sequence[Inputs], size: int, bank: Bank | None) -> tuple:
         bank, filled = bank or self.weights.bank, _filled(batch, size)
@@ -108,7 +108,7 @@ class Programs:
     def warp(self, upload: Upload, camera: Camera, height: int = SQUARE) -> Array:
         is_long = camera.fov_deg * max(1, 1 / camera.aspect) < LONG_LENS_DEG
         square = upload.square(MAX_SIDE if height > SQUARE else SQUARE if is_long else DETAIL)
-        return _warp(self.device, height, square, np.float32(camera))
+        return _warp(self.device, height, square, np.array(camera, np.float32))
 
     def synthesize(self, batch: Sequence[Synthesis], height: int, size: int = 1) -> list[Maps]:
         filled = _filled(batch, size)
@@ -122,7 +122,7 @@ class Programs:
                 np.uint32(each.seed),
                 _padded(each.lights, slots),
                 each.guide and _floats(each.guide[1:]),
-                np.float32(each.ambient_gain),
+                np.array(each.ambient_gain, np.float32),
             )
             for each in filled
         ]

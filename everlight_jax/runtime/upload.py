@@ -42,7 +42,9 @@ class Upload:
         """The whole frame, linear and premultiplied."""
         if self._canvas is None:
             return jax.device_put(self._resized(side), self._device)
-        return _unpack(self._device, side, self._canvas, np.int32(self._photo.values.shape[:2]))
+        return _unpack(
+            self._device, side, self._canvas, np.array(self._photo.values.shape[:2], np.int32)
+        )
 
     def _resized(self, side: int) -> np.ndarray:
         """A large photo is gone through once, for both of the usual squares."""
