@@ -4,8 +4,8 @@ import { EXRLoader } from "three/addons/loaders/EXRLoader.js";
 import { HDRLoader } from "three/addons/loaders/HDRLoader.js";
 
 const SHADOW_CASTERS = 4;
-// The share of an even sky that a ball hides from the ground under it, on average.
-const CONTACT = 0.6;
+// The share of an even sky that a ball hides near its foot. The shadow's blur fades it outwards.
+const CONTACT = 0.9;
 const vector = (values) => new THREE.Vector3(...values);
 const beside = (name) => new URL(name, import.meta.url).href;
 
