@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
 def _predictor() -> ConfigDict:
     weights = {"exposure": 1.0, "color": 1.0, "shading": 1.0, "ambient": 1.0}
     weights |= {"light_places": 0.5, "light_amount": 0.3, "outdoor": 0.3}
-    weights |= {"sun_presence": 0.5, "sun_place": 1.0, "sun_flux": 0.3}
+    weights |= {"sun_presence": 0.5, "side": 3.0, "sun_elevation": 1.0, "sun_flux": 0.3}
     weights |= {"sun_in_view": 1.0, "clipped_off": 0.5}
     weights |= {"fov": 2.0, "pitch": 0.06, "roll": 0.1, "perspective": 10.0}
     augment = {"stretch": 0.2, "saturation": 0.2, "tint": 0.06, "develop": 0.4, "retouch": 0.04}
@@ -30,19 +30,25 @@ def _predictor() -> ConfigDict:
         steps=4_000,
         batch_size=64,
         ema_half_life=10_000.0,
-        save_every=1_000,
-        validate_every=1_000,
-        validation_batches=12,
+        save_every=500,
+        validate_every=500,
+        validation_batches=8,
         learning_rate=2e-3,
         weight_decay=0.1,
         weights=weights,
+        fine_tuning={
+            "fixed": ("reader",),  # So the camera stays as it was.
+            "steps": 300,
+            "validation_batches": 4,
+            "cache": {"views": 1_024},
+        },
         lifted_weight=0.25,
         augment=augment,
         calibration_views=6_144,
         folds=0,  # To cross-validate, the training locations are dealt into so many folds,
         fold=0,  # and this one is held out.
         cache={
-            "views": 24_576,  # Each takes 215 KB.
+            "views": 16_384,  # Each takes 215 KB.
             "views_per_panorama": 8,
             "lifted_rounds": (2, 5),  # Lifted panoramas are visited in 2 of 5 rounds.
             "folder": "",  # The workdir, unless runs are to share the cache.
@@ -67,14 +73,20 @@ def _predictor() -> ConfigDict:
                 "amount_noise": 1e-3,
                 "shape_noise": 3e-4,
                 "kind_noise": 1e-3,
-                "direction_noise": 2e-4,
+                "direction_noise": 3e-4,
                 "reader_width": 64,
                 "reader_blocks": 2,
                 "reader_dropout": 0.1,
             },
             "mirror_average": False,
             "sun": {"chance": 0.5, "lowest_deg": 1.0, "margin_deg": 3.0, "doubt_sigma": 0.5},
-            "view": {"height": 256, "clipped": 0.985, "dimmest_white": 0.8},
+            "view": {
+                "height": 256,
+                "clipped": 0.985,
+                "dimmest_white": 0.8,
+                "plate_white": 6.0,
+                "narrowest": 0.004,
+            },
             "ranking": {
                 "count": 16,
                 "place": 1.0,
@@ -96,7 +108,8 @@ def _predictor() -> ConfigDict:
                 "faintest": 0.015,
             },
             "fit": {"max_lights": 6, "max_sigma": 0.25, "saddle": 0.9, "steps": 8},
-            "spill": {"share": 0.012, "narrowing": 0.75, "rounds": 5, "narrowest": 0.03},
+            "spill": {"share": 0.012, "narrowing": 0.75, "rounds": 6, "narrowest": 0.02}
+            | {"steer": True, "height": 64},
         },
     )
 
@@ -135,6 +148,12 @@ def _generator() -> ConfigDict:
             },
             "evening_exponent": 6.0,
             "border": {"height": 256, "reach_deg": 9.0, "reach_share": 0.35, "brightest": 3.0},
-            "matching": {"exponent": 2.0, "rounds": 24, "limit": 3.0, "onset_deg": 20.0},
+            "matching": {
+                "exponent": 1.0,
+                "rounds": 24,
+                "limit": 3.0,
+                "onset_deg": 20.0,
+                "continued_deg": 45.0,
+            },
         },
     )

@@ -4,7 +4,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.sphere import directions
+from everlight_jax.inference.types import Prediction
 from everlight_jax.lights.gaussians import Lights, render_lights
+from everlight_jax.lights.moments import squared_distance
+from everlight_jax.lights.sun import SUN_RADIUS
+
+
+def without_sun(view: Float[Array, "H W 4"], prediction: Prediction) -> Float[Array, "H W 4"]:
+    """A plate less the sun that was measured in it, which would stay behind when it is moved."""
+    distance = squared_distance(directions(len(view)), prediction.sun.direction[0])[..., None]
+    is_cut = (distance < (SUN_RADIUS + jnp.pi / len(view)) ** 2) & (jnp.arange(4) < 3)
+    return jnp.where(is_cut, jnp.minimum(view, prediction.sun_ceiling), view)
 
 
 def composite(

@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from everlight_jax.geometry.warp import photo_to_panorama
-from everlight_jax.inference.compositing import composite
+from everlight_jax.inference.compositing import composite, without_sun
 from everlight_jax.inference.stages import load_stages
 from everlight_jax.inference.types import (
     GeneratorStage,
@@ -93,6 +93,7 @@ def synthesize(
     """
     lights = prediction.lights if lights is None else lights
     guide = choose_guide(params, prediction, seed) if guide is None else guide
+    view = without_sun(view, prediction)
     texture = networks.generator.texture(params, view, prediction, lights, seed, guide)
     return Maps(*composite(texture * ambient_gain, view, lights))
 

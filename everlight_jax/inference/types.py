@@ -64,6 +64,8 @@ class Prediction(NamedTuple):
     scene: Float[Array, " F"]  # The predictor's summary of the photo, for the generator.
     sun: Lights  # One slot: what the sun would be, though `lights` may not hold it.
     guides: Guides
+    # Where a plate's own sun was measured: the radiance above which its pixels became that light.
+    sun_ceiling: Float[ArrayLike, ""] = np.float32(math.inf)
 
 
 class Maps(NamedTuple):

@@ -56,7 +56,9 @@ class Repredictor:
         kept = self.state.guide if self.programs.networks.is_guided else None
         return dataclasses.replace(
             self.state,
-            prediction=new._replace(lights=old.lights, ambient=ambient, sun=sun),
+            prediction=new._replace(
+                lights=old.lights, ambient=ambient, sun=sun, sun_ceiling=old.sun_ceiling
+            ),
             guide=kept or settled(self.programs, new, self.options.seed, None)[1],
             weights_hash=self.programs.weights.sha256,
         )

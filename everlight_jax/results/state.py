@@ -46,12 +46,9 @@ class State:
 
 
 def write_state(folder: Path, state: State) -> None:
-    camera, lights, ambient, scene, sun, guides = state.prediction
-    tensors: dict[str, Any] = {
-        "camera": np.array(camera, np.float32),
-        "ambient": ambient,
-        "scene": scene,
-    }
+    camera, lights, ambient, scene, sun, guides, ceiling = state.prediction
+    tensors: dict[str, Any] = {"camera": np.array(camera, np.float32), "scene": scene}
+    tensors |= {"ambient": ambient, "sun_ceiling": np.array([ceiling], np.float32)}
     tensors |= dataclasses.asdict(lights)
     tensors |= {f"sun_{name}": value for name, value in dataclasses.asdict(sun).items()}
     tensors |= {f"guides_{name}": value for name, value in guides._asdict().items()}
@@ -111,5 +108,5 @@ def _prediction(tensors: dict[str, Any]) -> Prediction:
         is_sun = lights.sigma < 0.0201
         sun = jax.tree.map(lambda field: field[[is_sun.argmax()]], lights)
         sun, guides = Lights(sun.direction, sun.sigma, sun.color * is_sun.any()), Guides.none()
-    camera = Camera(*tensors["camera"])
-    return Prediction(camera, lights, tensors["ambient"], tensors["scene"], sun, guides)
+    camera, ceiling = Camera(*tensors["camera"]), tensors.get("sun_ceiling", np.float32([np.inf]))
+    return Prediction(camera, lights, tensors["ambient"], tensors["scene"], sun, guides, ceiling[0])

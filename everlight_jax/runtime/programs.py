@@ -21,7 +21,7 @@ from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import harmonic_coefficients
 from everlight_jax.geometry.warp import photo_to_panorama, photo_to_panorama_by_tiles
 from everlight_jax.inference import pipeline
-from everlight_jax.inference.compositing import composite
+from everlight_jax.inference.compositing import composite, without_sun
 from everlight_jax.inference.stages import load_stages
 from everlight_jax.inference.types import Guide, Guides, Inputs, Maps, Params, Prediction
 from everlight_jax.io.guides import Bank, decode
@@ -141,7 +141,7 @@ class Programs:
     def predicted_harmonics(
         self, squares: Sequence[Array], predictions: Sequence[Prediction], size: int
     ) -> list[np.ndarray]:
-        stacked = _stack(_filled([each[:3] for each in predictions], size))
+        stacked = _stack(_filled([each._replace(guides=NO_GUIDES) for each in predictions], size))
         harmonics = _predicted_harmonics(self.device, None, _filled(squares, size), stacked)
         return _unstack(np.array(harmonics), len(squares))
 
@@ -187,14 +187,16 @@ def _map_harmonics(_: None, envmap: Array) -> Array:
 def _predicted_harmonics(_: None, squares: list[Array], predicted: Any) -> Array:
     """Of the map that has the predicted ambient light in place of a texture."""
 
-    def one(square: Array, camera: Camera, lights: Lights, ambient: Array) -> Array:
+    def one(square: Array, prediction: Prediction) -> Array:
         for _ in range(2):
             square = (square[::2] + square[1::2]) / 2
             square = (square[:, ::2] + square[:, 1::2]) / 2
-        view = photo_to_panorama(square, camera, HARMONICS_HEIGHT)
-        return harmonic_coefficients(composite(ambient, view, lights)[0])
+        view = without_sun(
+            photo_to_panorama(square, prediction.camera, HARMONICS_HEIGHT), prediction
+        )
+        return harmonic_coefficients(composite(prediction.ambient, view, prediction.lights)[0])
 
-    return _over_batch(one, jnp.stack(squares), *predicted)
+    return _over_batch(one, jnp.stack(squares), predicted)
 
 
 def _over_batch(function: Callable[..., Any], *batch: Any) -> Any:

@@ -52,6 +52,11 @@ def reflect(view: Float[Array, "H W 4"], camera: Camera, border: Border) -> Refl
     distance = jnp.degrees(jnp.sqrt(sum(each**2 for each in beyond)))[..., None]
     distance = jnp.where(jnp.sum(grid * forward, -1, keepdims=True) > 0, distance, 90.0)
     reach = border.reach_share * jnp.degrees(jnp.minimum(width, height))
-    closeness = jnp.maximum(1 - distance / jnp.minimum(border.reach_deg, reach), 0)
-    weight = closeness**2 * (3 - 2 * closeness) * jnp.minimum(2.5 * alpha, 1)
+    weight = smoothstep(1 - distance / jnp.minimum(border.reach_deg, reach))
+    weight *= jnp.minimum(2.5 * alpha, 1)
     return Reflection(color, weight, distance, jnp.maximum(1 - view[..., 3:], 0))
+
+
+def smoothstep(x: Array) -> Array:
+    x = jnp.clip(x, 0, 1)
+    return x**2 * (3 - 2 * x)

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
 from everlight_jax.geometry.resize import resize_map, upsample_map
-from everlight_jax.inference.base.border import Border, reflect
+from everlight_jax.inference.base.border import Border, reflect, smoothstep
 from everlight_jax.inference.promises import lighting_gain
 from everlight_jax.inference.settings import from_config
 from everlight_jax.inference.types import Guide, Params, Prediction
@@ -29,6 +29,7 @@ class Matching:
     rounds: int
     limit: float
     onset_deg: float  # The gain grows from nothing over this distance from the photo.
+    continued_deg: float  # Over this one, the photo's continuation gives way to the ambient light.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,13 +68,18 @@ class BaseGenerator:
         gains: Any = self.network.apply({"params": params["generator"]}, batch)
         # The ambient light was predicted with the estimated lights. An edit changes it as it would
         # change a plain guide, which is the same for every seed.
-        wanted = ambient * jnp.exp(gains[1] - gains[2])
-
         gain, matching = tint + gains[0], self.matching
+        distance = resize_map(reflection.distance_deg, height)
+        # Near the photo, its continuation on that plain guide knows better than the prediction.
+        far = smoothstep(distance / matching.continued_deg)
+        wanted = (1 - far) * plain * jnp.exp(gains[1]) + far * ambient * jnp.exp(
+            gains[1] - gains[2]
+        )
+
         own = resize_map(reflection.outside * (1 - reflection.weight), height)
-        onset = jnp.clip(resize_map(reflection.distance_deg, height) / matching.onset_deg, 0, 1)
-        gain += lighting_gain(
-            *(small * jnp.exp(gain) * own, wanted * own, onset**2 * (3 - 2 * onset)),
+        freedom = smoothstep(distance / matching.onset_deg)
+        gain += freedom * lighting_gain(
+            *(small * jnp.exp(gain) * own, wanted * own, freedom),
             *(matching.exponent, matching.rounds, matching.limit),
         )
         texture = detail * upsample_map(jnp.exp(upsample_map(gain, 4 * height)), len(detail))

@@ -38,6 +38,8 @@ class Spill:
     narrowing: float
     rounds: int
     narrowest: float
+    steer: bool
+    height: int
 
 
 class Outputs(NamedTuple):
@@ -82,6 +84,8 @@ class BasePredictor:
 
     def read(self, params: Params, inputs: Inputs) -> Outputs:
         photo, sides = self.extractor.shrink(inputs.photo), 1 + self.mirror_average
+        white = in_view.plate_white(photo, jnp.asarray(inputs.is_plate), self.view)
+        photo = photo.at[..., :3].min(white)
         features = self.extractor(params["backbone"], jnp.stack([photo, photo[:, ::-1]][:sides]))
         network, handedness = (
             self.network.bind({"params": params["predictor"]}),
@@ -93,12 +97,8 @@ class BasePredictor:
         cameras = jax.tree.map(lambda value: jnp.full(sides, value), camera)
         cameras = cameras._replace(roll_deg=cameras.roll_deg * handedness)
         lighting = network(features, cameras, reading.votes)
-        towards_sun = lighting.sun_direction.at[:, 0].multiply(handedness)
-        outputs = (
-            lighting._replace(sun_direction=towards_sun),
-            reading.sun_cells,
-            reading.clipped_off,
-        )
+        lighting = lighting._replace(side=lighting.side.at[:, 0].multiply(handedness))
+        outputs = lighting, reading.sun_cells, reading.clipped_off
         lighting, sun_cells, clipped_off = jax.tree.map(_unmirrored_mean, outputs)
 
         lighting = lighting.scaled(features.level[0])
@@ -110,17 +110,12 @@ class BasePredictor:
     def commit(self, params: Params, inputs: Inputs, outputs: Outputs) -> Prediction:
         """Under a sun there is no other light: what else is bright is sky, and moves with it."""
         camera, lighting, sun_cells, clipped_off, scene = outputs
-        seen = in_view.look(
-            inputs.photo,
-            camera,
-            jnp.asarray(inputs.is_plate),
-            clipped_off,
-            self.extractor,
-            self.view,
-        )
+        photo, is_plate = self.extractor.shrink(inputs.photo), jnp.asarray(inputs.is_plate)
+        seen = in_view.look(photo, camera, is_plate, clipped_off, self.view)
         sun = decide_sun(lighting, sun_cells, camera, inputs.sun, self.sun)
         may_be_sun = (inputs.sun.presence != 0) & ((lighting.outdoor > 0) | sun.is_present)
-        sun = in_view.measure_sun(sun, seen, lighting.ambient, may_be_sun)
+        sun, ceiling = in_view.measure_sun(sun, seen, lighting.ambient, may_be_sun, self.view)
+        shown = in_view.unclipped(seen, sun, ceiling, self.view)
 
         mean = lighting.light_map
         mean += ~sun.is_present * render_lights(sun.doubt, len(mean))
@@ -128,13 +123,28 @@ class BasePredictor:
         ambient = lighting.ambient + sun.is_present * mean
         mean, excess = (each * ~sun.is_present for each in (mean, seen.excess))
         excess = resize_map(excess, self.lamps.height)
-        if "guides" not in params:
-            lights, ambient = self._lights(
-                upsample_map(mean, len(excess)) + excess, ambient, sun, seen
-            )
-            return Prediction(camera, lights, ambient, scene, sun.light, Guides.none())
+        if "guides" in params:
+            index = ranking.Index(*(params["guides"][name] for name in ranking.Index._fields))
+            guides, light_map, rest = self._borrow_lamps(index, outputs, seen, sun, ambient, mean)
+        else:
+            guides, light_map, rest = Guides.none(), upsample_map(mean, len(excess)), 0.0
+        lights, ambient = self._lights(light_map + excess, ambient + rest, sun)
+        lights = keep_off_photo(lights, seen.color, shown, **dataclasses.asdict(self.spill))
+        return Prediction(
+            camera, lights.brightest_first(), ambient, scene, sun.light, guides, ceiling
+        )
 
-        index = ranking.Index(*(params["guides"][name] for name in ranking.Index._fields))
+    def _borrow_lamps(
+        self,
+        index: ranking.Index,
+        outputs: Outputs,
+        seen: in_view.InView,
+        sun: Sun,
+        ambient: Array,
+        mean: Array,
+    ) -> tuple[Guides, Array, Array]:
+        """The best guides; the `mean` light as the first one's lamps; and what they leave of it."""
+        camera, scene, excess = outputs.camera, outputs.scene, seen.excess * ~sun.is_present
         view = jnp.concatenate([seen.color * seen.coverage, seen.coverage], axis=-1)
         towards_sun = sun.light.direction[0] * sun.is_present
         scores = ranking.scene_scores(index, self.ranking, view, ambient, scene, towards_sun)
@@ -142,28 +152,24 @@ class BasePredictor:
         best = jax.tree.map(lambda field: field[0], ranking.best_guides(scores + likely, 1))
         lamps = line_up_lights(ranking.guide_lamps(index, best.index), best.yaw_deg, best.mirrored)
         lamps, rest = share_out(mean, lamps, camera, self.lamps)
-        light_map = render_lights(lamps, len(excess)) + excess
-        lights, ambient = self._lights(light_map, ambient + rest, sun, seen)
+        light_map = render_lights(lamps, self.lamps.height)
 
         # Other seeds keep these lights, so their guides should have lamps in the same places.
-        scores += ranking.lamp_scores(index, self.ranking, light_map)
+        scores += ranking.lamp_scores(
+            index, self.ranking, light_map + resize_map(excess, len(light_map))
+        )
         others = ranking.best_guides(scores.at[best.index].set(-jnp.inf), self.ranking.count)
         guides = jax.tree.map(lambda first, rest: jnp.append(first, rest[:-1]), best, others)
-        return Prediction(camera, lights, ambient, scene, sun.light, guides)
+        return guides, light_map, rest
 
-    def _lights(
-        self, light_map: Array, ambient: Array, sun: Sun, seen: in_view.InView
-    ) -> tuple[Lights, Array]:
+    def _lights(self, light_map: Array, ambient: Array, sun: Sun) -> tuple[Lights, Array]:
         """The sun and the lights of the map, and the ambient light with the faint ones."""
         lamps = fit_lights(light_map, self.fit)
         strengths = luminance(lamps.flux)
         is_faint = strengths < self.lamps.faintest * (strengths.sum() + luminance(flux(ambient)))
         ambient += render_lights(_only(lamps, is_faint), len(ambient))
         both = _only(sun.light, sun.is_present[None]), _only(lamps, ~is_faint)
-        lights = jax.tree.map(lambda *fields: jnp.concatenate(fields), *both)
-        shown = in_view.unclipped(seen, sun, self.view)
-        lights = keep_off_photo(lights, seen.color, shown, **dataclasses.asdict(self.spill))
-        return lights.brightest_first(), ambient
+        return jax.tree.map(lambda *fields: jnp.concatenate(fields), *both), ambient
 
 
 def _unmirrored_mean(field: Array) -> Array:

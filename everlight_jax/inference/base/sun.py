@@ -44,9 +44,9 @@ def decide_sun(
     chance = jnp.where(jnp.isnan(hint.presence), chance, hint.presence)
     is_present = chance > rules.chance
 
-    azimuth, elevation = angles_from_direction(lighting.sun_direction)
+    azimuth, elevation = angles_from_direction(lighting.side)[0], lighting.sun_elevation_deg
     is_told = jnp.asarray(hint.elevation_deg) >= rules.lowest_deg
-    elevation = jnp.maximum(jnp.where(is_told, hint.elevation_deg, elevation), rules.lowest_deg)
+    elevation = jnp.clip(jnp.where(is_told, hint.elevation_deg, elevation), rules.lowest_deg, 90)
     unseen = _out_of_frame(azimuth, elevation, is_told, camera, rules)
     direction = jnp.where(is_in_view, _likeliest_ray(cells, camera), unseen)[None]
 

@@ -77,10 +77,8 @@ class Extractor:
     def expose(self, photo: Float[Array, "h w 4"]) -> Exposed:
         """`photo` is linear, with premultiplied alpha."""
         color, alpha = split_alpha(self.shrink(photo))
-        brightness, seen = luminance(color)[..., None], jnp.maximum(alpha.sum(), 1e-6)
-        floor = 0.02 * photo_level(color, alpha)
-        typical = jnp.exp(jnp.sum(jnp.log(jnp.maximum(brightness, 0) + floor) * alpha) / seen)
-        white = jnp.maximum(jnp.minimum(jnp.max(color * alpha), self.headroom * typical), 1e-5)
+        ceiling = self.headroom * geometric_mean(color, alpha)
+        white = jnp.maximum(jnp.minimum(jnp.max(color * alpha), ceiling), 1e-5)
         return Exposed(jnp.clip(color, 0, white), alpha, white)
 
     def __call__(self, backbone: dict[str, Any], photos: Float[Array, "B h w 4"]) -> Features:
@@ -128,6 +126,11 @@ class Extractor:
             by_cell(alpha).mean(axis=-1),
         ]
         return srgb_from_linear(soft / white), jnp.concatenate(cells, axis=-1), level
+
+
+def geometric_mean(color: Float[Array, "S S 3"], alpha: Float[Array, "S S 1"]) -> Array:
+    brightness = jnp.maximum(luminance(color)[..., None], 0) + 0.02 * photo_level(color, alpha)
+    return jnp.exp(jnp.sum(jnp.log(brightness) * alpha) / jnp.maximum(alpha.sum(), 1e-6))
 
 
 def by_cell(image: Float[Array, "S S C"]) -> Float[Array, "n n C pixels"]:

@@ -4,6 +4,8 @@ Its own lighting is taken out in two steps. The sun's glare goes once, when it j
 broad variation around the horizon goes when it is tinted to a photo's ambient light.
 """
 
+import math
+
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, UInt8
 
@@ -15,6 +17,9 @@ from everlight_jax.lights.gaussians import Lights
 
 # A light this narrow, with this share of all the flux, is an outdoor panorama's sun.
 SUN_SIGMA, SUN_SHARE = 0.025, 0.1
+# The format of a guide's pixels: the range that they span, as multiples of its geometric mean.
+_DARK, _BRIGHTEST = 0.1, 24.0
+_STEP = math.log1p(_BRIGHTEST / _DARK) / 255
 
 
 def find_sun(residual: Float[Array, "H W 3"], lights: Lights, outdoor: Array) -> Array:
@@ -41,12 +46,15 @@ def without_glare(residual: Float[Array, "H W 3"], sun: Float[Array, "3"]) -> Ar
 
 
 def encode_guide(residual: Float[Array, "H W 3"]) -> UInt8[Array, "H W 3"]:
-    """Square roots of the share of the brightest texel. A guide's scale is of no account."""
-    return jnp.round(255 * jnp.sqrt(residual / (residual.max() + 1e-30))).astype(jnp.uint8)
+    """Logarithms, so that a dark corner can be lit. A guide's scale is of no account."""
+    brightness = luminance(residual)
+    typical = jnp.exp(jnp.log(brightness + 0.01 * brightness.mean() + 1e-30).mean())
+    logs = jnp.log1p(jnp.minimum(residual / typical, _BRIGHTEST) / _DARK)
+    return jnp.round(logs / _STEP).astype(jnp.uint8)
 
 
 def decode_guide(pixels: UInt8[Array, "*b 3"]) -> Float[Array, "*b 3"]:
-    return ((pixels.astype(jnp.float32) + 0.5) / 255) ** 2
+    return _DARK * (jnp.exp(_STEP * (pixels.astype(jnp.float32) + 0.5)) - 1)
 
 
 def line_up(envmap: Array, yaw_deg: ArrayLike, mirrored: ArrayLike) -> Array:

@@ -13,9 +13,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.camera import Camera
-from everlight_jax.geometry.sphere import flux, harmonics
-from everlight_jax.models.base.features import Features
+from everlight_jax.geometry.sphere import (
+    angles_from_direction,
+    direction_from_angles,
+    directions,
+    flux,
+    harmonics,
+)
+from everlight_jax.models.base.features import OBSERVED_SHARE, Features
 from everlight_jax.models.base.patch_reader import PatchReader, Reading, log_color
+from everlight_jax.models.layers import pack_pixels
 
 MAP_HEIGHT = 16
 # The field of view, pitch, roll and aspect of training views. Heads would extrapolate wildly.
@@ -28,11 +35,17 @@ class Lighting(NamedTuple):
 
     ambient: Float[Array, "*b h w 3"]  # The residual.
     light_map: Float[Array, "*b h w 3"]  # Ê: the mean of the lights out of view, but for the sun.
+    # The mean direction of all the flux, made level. Every view teaches it, and it aims the sun.
+    side: Float[Array, "*b 3"]
     outdoor: Float[Array, " *b"]  # A logit,
     sun_presence: Float[Array, " *b"]  # and another. The rest hold if there is a sun.
-    sun_direction: Float[Array, "*b 3"]  # The shorter, the less sure.
+    sun_elevation_deg: Float[Array, " *b"]
     sun_flux: Float[Array, "*b 3"]
     sun_sigma: Float[Array, " *b"]
+
+    @property
+    def sun_direction(self) -> Float[Array, "*b 3"]:
+        return direction_from_angles(angles_from_direction(self.side)[0], self.sun_elevation_deg)
 
     def scaled(self, level: Array) -> "Lighting":
         names = "ambient", "light_map", "sun_flux"
@@ -73,6 +86,34 @@ class Head(nn.Module):
         return nn.Dense(self.outputs, kernel_init=_zeros)(both)
 
 
+class SeenRows(nn.Module):
+    """Draws each elevation's ambient light towards what the photo shows there: sky to its sky."""
+
+    @nn.compact
+    def __call__(
+        self, rows: Float[Array, "B h 3"], cells: Array, camera: Camera, trust: Float[Array, "B 4"]
+    ) -> Float[Array, "B h 3"]:
+        """`rows` are log RGB. `trust` holds logits for brightness and hue, above and below."""
+        cells = pack_pixels(cells.astype(jnp.float32), 2)
+        count, size = cells.shape[:2]
+        cells = cells.reshape(count, size**2, 4, -1).mean(axis=2)
+        heights = jax.vmap(lambda each: each.rays(size, size)[..., 1].ravel())(camera)
+        own = directions(MAP_HEIGHT)[:, 0, 1]
+        # The horizon is stretched, since little is alike on its two sides.
+        apart = jnp.tanh(3 * heights[:, None]) - jnp.tanh(3 * own[:, None])
+        preference = nn.Dense(2, kernel_init=_zeros)(opponents(cells[..., :3]))
+        preference = jnp.where(own[:, None] > 0, *jnp.moveaxis(preference[:, None], -1, 0))
+        observed = jnp.log(cells[:, None, :, OBSERVED_SHARE] + 1e-9)
+        weights = jax.nn.softmax(2 * preference - (apart / 0.25) ** 2 + observed)
+        change = weights @ cells[..., :3] - rows
+        gap = jnp.sum(weights * apart**2, axis=-1, keepdims=True)
+        trust = jnp.where(own[:, None] > 0, trust[:, None, :2], trust[:, None, 2:])
+        bias = self.param("bias", _zeros, (MAP_HEIGHT, 2))
+        gates = jax.nn.sigmoid(2 * trust + 3 * bias - 3 * gap - 0.5)
+        brightness = change.mean(axis=-1, keepdims=True)
+        return rows + gates[..., :1] * brightness + gates[..., 1:] * (change - brightness)
+
+
 class Predictor(nn.Module):
     components: int
     width: int
@@ -92,8 +133,10 @@ class Predictor(nn.Module):
         rest = self.width, self.dropout
         self.amounts = Head(3 * MAP_HEIGHT + 10, self.amount_noise, *rest)
         self.shapes = Head(4 * 16, self.shape_noise, *rest)
-        self.kinds = Head(2, self.kind_noise, *rest)
+        self.kinds = Head(6, self.kind_noise, *rest)
         self.directions = Head(3, self.direction_noise, *rest)
+        self.rows = SeenRows()
+        self.lean = self.param("lean", nn.initializers.ones, ())  # Of the lamps, towards the side.
 
     def read(self, features: Features, aspect: Array, train: bool = False) -> Reading:
         return self.reader(features, aspect, train)
@@ -115,10 +158,13 @@ class Predictor(nn.Module):
         basis = harmonics(MAP_HEIGHT)
         basis *= jax.lax.rsqrt(flux(basis**2) / (4 * jnp.pi))
         fields = 0.3 * jnp.einsum("hwk,bkc->bhwc", basis, shapes.reshape(len(x), -1, 4))
-        ambient = (overall[:, None] + 0.5 * colors[:, 3:])[:, :, None]
+        rows = overall[:, None] + 0.5 * colors[:, 3:]
+        ambient = self.rows(rows, features.cells, camera, kinds[:, 2:])[:, :, None]
         # Only what turns with the heading: the rows' own amounts have the rest.
         ambient += log_color(fields[..., :3] - fields[..., :3].mean(axis=2, keepdims=True)) / 2
-        density = _bounded_exp(2 * fields[..., 3:])
+        side = 0.25 * direction * jnp.array([1.0, 0.0, 1.0])
+        leaning = jnp.einsum("hwi,bi->bhw", directions(MAP_HEIGHT), jax.lax.stop_gradient(side))
+        density = _bounded_exp(2 * fields[..., 3:] + 3 * self.lean * leaning[..., None])
         return Lighting(
             ambient=_bounded_exp(ambient),
             light_map=density
@@ -126,7 +172,8 @@ class Predictor(nn.Module):
             * _bounded_exp(lamps + 1)[:, None, None],
             outdoor=2 * kinds[:, 0],
             sun_presence=2 * kinds[:, 1],
-            sun_direction=0.5 * direction + jnp.array([0.0, 0.5, 0.0]),
+            side=side,
+            sun_elevation_deg=32 + 15 * direction[:, 1],
             sun_flux=_bounded_exp(sun + 2.5),
             sun_sigma=jnp.exp(jnp.clip(0.3 * amounts[:, -1] - 5, -5.5, -4)),
         )
@@ -136,11 +183,11 @@ def describe(features: Features, camera: Camera) -> tuple[Array, Array]:
     """A photo as two vectors: pooled tokens, and what colour constancy has long relied on."""
     summary, cells = (each.astype(jnp.float32) for each in (features.summary, features.cells))
     count, quarter = len(cells), cells.shape[1] // 4
-    # Neighbouring blocks say much the same, so the earlier and the later ones are each averaged.
+    # Neighbouring blocks' patches say much the same, so the earlier and the later are averaged.
     middle = summary.shape[1] // 2
     early, late = summary[:, : middle + 1].mean(axis=1), summary[:, middle:].mean(axis=1)
     left, top = jnp.array([[1, -1, 1, -1], [1, 1, -1, -1]]) / 4
-    tokens = [each[:, 0] for each in (early, late)]
+    tokens = [summary[:, middle:, 0].reshape(count, -1)]
     tokens += [each[:, 1:].mean(axis=1) for each in (early, late)]
     tokens += [jnp.einsum("q,bqc->bc", side, summary[:, middle, 1:]) for side in (left, top)]
 

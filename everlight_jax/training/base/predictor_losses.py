@@ -8,7 +8,13 @@ import optax
 from jaxtyping import Array, Bool, Float
 
 from everlight_jax.geometry.blur import cosine_blur
-from everlight_jax.geometry.sphere import angle_between, directions, flux, luminance
+from everlight_jax.geometry.sphere import (
+    angle_between,
+    angles_from_direction,
+    directions,
+    flux,
+    luminance,
+)
 from everlight_jax.lights.gaussians import Lights, render_lights
 from everlight_jax.models.base.features import CLIPPED_SHARE
 from everlight_jax.models.base.guide import find_sun
@@ -83,7 +89,10 @@ def lighting_losses(
     )
     sun_amount, sun_color = _log_errors(lighting.sun_flux, sun.flux + 1e-3)
     sun_width = jnp.abs(jnp.log(lighting.sun_sigma / (sun.sigma + 1e-6)))
-    miss = jnp.sqrt(jnp.sum((lighting.sun_direction - sun.direction) ** 2, axis=-1) + 0.1**2)
+    brightness = luminance(true)[..., None]
+    side = flux(brightness * directions(MAP_HEIGHT)) / (flux(brightness) + 1e-6)
+    miss = jnp.sqrt(jnp.sum((lighting.side - side)[:, ::2] ** 2, axis=-1) + 0.2**2)
+    rise = jnp.radians(lighting.sun_elevation_deg - angles_from_direction(sun.direction)[1])
     cross_entropy = optax.sigmoid_binary_cross_entropy
     return {
         "exposure": mean_where(amount, is_measured),
@@ -99,7 +108,8 @@ def lighting_losses(
             cross_entropy(lighting.sun_presence, targets.has_sun),
             is_measured | (examples.outdoor == 0),
         ),
-        "sun_place": mean_where(miss, targets.has_sun * trust),
+        "side": mean_where(miss, trust),
+        "sun_elevation": mean_where(jnp.hypot(rise, 0.1), targets.has_sun * trust),
         "sun_flux": mean_where(sun_amount + sun_color + 0.2 * sun_width, has_sun),
     }
 

@@ -22,8 +22,8 @@ _decide = jax.jit(decide_sun, static_argnums=4)
 
 
 def decide(logit, azimuth=120.0, elevation=40.0, cells=UNSEEN, **told):
-    ambient, direction = np.ones((16, 32, 3)), direction_from_angles(azimuth, elevation)
-    lighting = Lighting(ambient, ambient, 3.0, float(logit), direction, np.full(3, 9.0), 0.01)
+    ambient, side = np.ones((16, 32, 3)), 0.3 * direction_from_angles(azimuth, 0.0)
+    lighting = Lighting(ambient, ambient, side, 3.0, float(logit), elevation, np.full(3, 9.0), 0.01)
     return _decide(lighting, cells, CAMERA, SunHint(**told), RULES)
 
 
