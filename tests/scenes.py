@@ -23,3 +23,10 @@ def synthetic_panorama(height=64, seed=0, sunny=True):
         lobe = np.exp((grid @ centre - 1) / sigma**2)[..., None]
         envmap = envmap + flux * lobe / (2 * np.pi * sigma**2) * [1.0, 0.95, 0.85]
     return envmap.astype(np.float32)
+
+
+def floor_light(envmap):
+    """The irradiance of a floor, averaged over the channels."""
+    theta = np.pi * (np.arange(len(envmap)) + 0.5) / len(envmap)
+    weights = np.maximum(np.sin(2 * theta), 0)
+    return np.pi * float(np.average(np.mean(envmap, axis=(1, 2)), weights=weights))
