@@ -79,3 +79,13 @@ def test_the_sun_can_be_told_and_switched(model, result, old):
     overcast = moved.with_sun(False)
     assert (overcast.sun, len(overcast.lights)) == (None, len(result.lights) - 1)
     assert overcast.with_camera(fov_deg=40).sun is None
+
+
+def test_an_old_result_gets_a_guide_from_the_shipped_weights_and_keeps_its_light(old):
+    opened = everlight_jax.load().open(old / "result")
+    assert opened.guide is None
+    with pytest.warns(UserWarning, match="other weights"):
+        edited = opened.with_seed(4)
+    assert edited.guide == edited.guides[4]
+    assert edited.lights.listed() == opened.lights.listed()
+    assert jax.jit(irradiance_error)(opened.envmap, edited.envmap) < 0.1
