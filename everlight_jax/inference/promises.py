@@ -22,6 +22,7 @@ from everlight_jax.lights.gaussians import Lights, lobes
 
 # The heights at which lighting is compared, and its gain is made.
 _MATCH_HEIGHT, _GAIN_HEIGHT = 32, 8
+_STEP = 1.5  # Of `lighting_gain`, which is stable below 2.
 
 
 def keep_off_photo(
@@ -101,9 +102,13 @@ def lighting_gain(
         return texels.reshape(_GAIN_HEIGHT, -1, 3) + floor
 
     wanted = blurred(target)
+    spread = cosine_blur_matrix(_GAIN_HEIGHT, _GAIN_HEIGHT, exponent)
 
     def refine(_: int, gain: Array) -> Array:
         reached = blurred(current * jnp.exp(share * upsample_map(gain, _MATCH_HEIGHT)))
-        return (gain + jnp.log(wanted / reached)).clip(-limit, limit)
+        # As in Richardson–Lucy, the error is blurred again. The blur inverts some fine patterns,
+        # which would otherwise grow in every round.
+        error = jnp.matmul(spread, jnp.log(wanted / reached).reshape(-1, 3), precision=EXACT)
+        return (gain + _STEP * error.reshape(gain.shape)).clip(-limit, limit)
 
     return upsample_map(jax.lax.fori_loop(0, rounds, refine, jnp.zeros_like(wanted)), _MATCH_HEIGHT)
