@@ -68,8 +68,8 @@ def test_a_damaged_or_foreign_file_is_refused(path, spoil):
 
 
 def test_a_newer_file_is_refused(path, monkeypatch):
-    monkeypatch.setattr(module, "VERSION", 0)
-    with pytest.raises(EverLightError, match="format 1.*Upgrade"):
+    monkeypatch.setattr(module, "VERSION", 1)
+    with pytest.raises(EverLightError, match="format 2.*Upgrade"):
         load_weights(path)
 
 
