@@ -7,7 +7,6 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 
@@ -26,16 +25,7 @@ from tests.training.runs import (
 
 EVERLIGHT = ("-m", "everlight_jax")
 WEIGHTS = "weights.safetensors"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def unoptimised():
-    """Eight tiny steps take far less time than optimising them would."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
-        yield
-    jax.config.update("jax_disable_most_optimizations", False)
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 @pytest.fixture(scope="module", params=["predictor", "generator"])

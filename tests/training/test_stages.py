@@ -5,23 +5,22 @@ import json
 
 import jax
 import numpy as np
+import pytest
 
 import everlight_jax
-from everlight_jax.cli import main
 from everlight_jax.io.weights import load_weights
 from everlight_jax.models.predictor import predict_light_map
 from everlight_jax.training.config import load_config
 from everlight_jax.training.stages import make_stage
+from tests.training.runs import run_real
 
 
-def test_smoke_training_writes_weights_that_estimate(panorama_folder, tmp_path):
-    data, work = str(tmp_path / "data"), tmp_path / "work"
-    assert main(["dataset", "build", str(panorama_folder), "--out", data, "--height", "32"]) == 0
-    common = ["--config", "smoke", "--data", data, "--workdir", str(work)]
-    longer = ["--set", "steps=60", "--set", "log_every=20", "--set", "learning_rate=0.01"]
-    rarely = ["--set", "save_every=60", "--set", "validate_every=60"]
-    assert main(["train", "predictor", *common, *longer, *rarely]) == 0
-    assert main(["train", "generator", *common]) == 0
+@pytest.mark.usefixtures("unoptimised")
+def test_smoke_training_writes_weights_that_estimate(dataset, tmp_path):
+    work = tmp_path / "work"
+    longer = "steps=24", "log_every=8", "learning_rate=0.02", "save_every=24", "validate_every=24"
+    run_real("predictor", dataset, work, *longer)
+    run_real("generator", dataset, work, "validate_every=8")
 
     def logged(stage, name):
         lines = (work / stage / "metrics.jsonl").read_text().splitlines()
@@ -30,8 +29,8 @@ def test_smoke_training_writes_weights_that_estimate(panorama_folder, tmp_path):
     assert logged("predictor", "loss")[-1] < 0.9 * logged("predictor", "loss")[0]
     assert min(logged("generator", "r1")) > 0
     assert set(load_weights(work / "weights.safetensors").stages) == {"predictor", "generator"}
-    result = everlight_jax.load(work / "weights.safetensors").estimate(np.full((9, 12, 3), 0.5))
-    assert np.isfinite(result.envmap).all()
+    model = everlight_jax.load(work / "weights.safetensors")
+    assert np.isfinite(model.estimate(np.full((9, 12, 3), 0.5), width=256).envmap).all()
 
 
 def test_the_ablation_has_no_light_encoder():
