@@ -55,7 +55,8 @@ def new_views(stage: CachedPredictorStage, splits: list[Split], work: Path) -> l
             like,
         )
         cache.fill()
-        batches.append([*map(cache.take, np.arange(len(split) * VIEWS).reshape(-1, VIEWS))])
+        rows = [cache.row(number) for number in range(len(split) * VIEWS)]
+        batches.append([cache.batch(rows[n : n + VIEWS]) for n in range(0, len(rows), VIEWS)])
     return batches
 
 

@@ -38,17 +38,23 @@ def _predictor() -> ConfigDict:
         weights=weights,
         fine_tuning={
             "fixed": ("reader",),  # So the camera stays as it was.
-            "steps": 300,
-            "validation_batches": 4,
-            "cache": {"views": 1_024},
+            "steps": 100,
+            "batch_size": 32,
+            "ramp_steps": 10,
+            "validate_every": 25,
+            "cache": {"views": 256, "macro_views": 0, "jpeg_views": 0},
         },
         lifted_weight=0.25,
         augment=augment,
+        macro_augment={"macro": True, "tint": 0.06, "develop": 0.4, "defocus": 0.15},
+        jpeg_augment={"jpeg": True, "stretch": 0.2, "tint": 0.06, "develop": 0.2, "at_light": 0.15},
         calibration_views=6_144,
         folds=0,  # To cross-validate, the training locations are dealt into so many folds,
         fold=0,  # and this one is held out.
         cache={
             "views": 16_384,  # Each takes 215 KB.
+            "macro_views": 768,  # With `macro_augment`: a subject that fills the frame.
+            "jpeg_views": 1_280,  # With `jpeg_augment`.
             "views_per_panorama": 8,
             "lifted_rounds": (2, 5),  # Lifted panoramas are visited in 2 of 5 rounds.
             "folder": "",  # The workdir, unless runs are to share the cache.
@@ -70,7 +76,7 @@ def _predictor() -> ConfigDict:
                 "components": 768,
                 "width": 96,
                 "dropout": 0.3,
-                "amount_noise": 1e-3,
+                "amount_noise": 8e-4,
                 "shape_noise": 3e-4,
                 "kind_noise": 1e-3,
                 "direction_noise": 3e-4,
@@ -79,7 +85,7 @@ def _predictor() -> ConfigDict:
                 "reader_dropout": 0.1,
             },
             "mirror_average": False,
-            "sun": {"chance": 0.5, "lowest_deg": 1.0, "margin_deg": 3.0, "doubt_sigma": 0.5},
+            "sun": {"chance": 0.7, "lowest_deg": 1.0, "margin_deg": 3.0, "doubt_sigma": 0.5},
             "view": {
                 "height": 256,
                 "clipped": 0.985,
@@ -93,6 +99,7 @@ def _predictor() -> ConfigDict:
                 "popularity": 0.5,
                 "outdoor": 0.3,
                 "structure": 0.1,
+                "lone_structure": 2.0,
                 "color": 0.1,
                 "profile": 0.15,
                 "lamps": 0.2,
@@ -102,9 +109,10 @@ def _predictor() -> ConfigDict:
             },
             "lamps": {
                 "height": 64,
-                "reach": 0.7,
-                "unclaimed": 0.02,
-                "widest": 0.2,
+                "reach": 0.55,
+                "unclaimed": 0.05,
+                "widest": 0.22,
+                "bulb": 0.03,
                 "faintest": 0.015,
             },
             "fit": {"max_lights": 6, "max_sigma": 0.25, "saddle": 0.9, "steps": 8},
@@ -149,9 +157,9 @@ def _generator() -> ConfigDict:
             "evening_exponent": 6.0,
             "border": {"height": 256, "reach_deg": 9.0, "reach_share": 0.35, "brightest": 3.0},
             "matching": {
-                "exponent": 1.0,
-                "rounds": 24,
-                "limit": 3.0,
+                "rounds": 4,
+                "stiffness": 0.03,
+                "hue_stiffness": 0.08,
                 "onset_deg": 20.0,
                 "continued_deg": 45.0,
             },

@@ -63,7 +63,7 @@ def get_config() -> ConfigDict:
             "mapper_layers": 8,
             "dropout": 0.5,
             "light_encoder": True,
-            "matching": {"exponent": 3, "rounds": 16, "limit": 6.0},
+            "matching": {"rounds": 8, "stiffness": 0.01, "hue_stiffness": 0.01},
         },
     )
     stages = {"predictor": predictor, "generator": generator, "lifter": lifter_config(smoke=False)}

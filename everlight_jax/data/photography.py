@@ -2,14 +2,18 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.scipy.fft import dctn, idctn
 from jaxtyping import Array, Float
 
 from everlight_jax.data.draws import Draws
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.resize import gaussian_blur
 from everlight_jax.geometry.sphere import luminance
+from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
 
 ASPECTS = (4 / 3, 4 / 3, 4 / 3, 3 / 2, 3 / 2, 16 / 9, 1, 3 / 4, 3 / 4, 2 / 3, 9 / 16)
+_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.169, -0.331, 0.5], [0.5, -0.419, -0.081]])
 
 
 def random_camera(draws: Draws) -> Camera:
@@ -26,6 +30,23 @@ def close_up_camera(draws: Draws) -> Camera:
     """As for a product or a pet: a longer lens, mostly looking down at it."""
     pitch = jnp.where(draws.chance(0.6), draws.uniform(-30, -3), draws.uniform(-80, -25))
     return random_camera(draws)._replace(fov_deg=draws.log_uniform(12, 70), pitch_deg=pitch)
+
+
+def macro_camera(draws: Draws) -> Camera:
+    """Nothing but ground is in its frame."""
+    fov, pitch = draws.log_uniform(15, 55), draws.uniform(-80, -35)
+    return random_camera(draws)._replace(fov_deg=fov, pitch_deg=pitch)
+
+
+def dye(radiance: Float[Array, "h w 3"], draws: Draws) -> Float[Array, "h w 3"]:
+    """Blotches of two vivid colours over all the frame, as on a leaf or a fabric seen close."""
+    hues = draws.normal(3) + 0.5 * draws.normal(2, 3) + jnp.array([0.6, 0.0, -0.8])
+    hues = 2 * jnp.exp(draws.uniform(0.5, 1.4) * (hues - hues.max(axis=-1, keepdims=True)))
+    hues *= jnp.stack([1.0, draws.log_uniform(0.3, 1.0)])[:, None]
+    blotches = jax.image.resize(draws.normal(6, 6, 1), (*radiance.shape[:2], 1), "cubic")
+    detail = jnp.log(luminance(radiance)[..., None] / (luminance(radiance).mean() + 1e-20) + 0.02)
+    second = jax.nn.sigmoid(2 * blotches - 3 * detail)
+    return radiance * (hues[0] + second * (hues[1] - hues[0]))
 
 
 def exposure(radiance: Float[Array, "h w 3"], draws: Draws) -> Array:
@@ -61,6 +82,26 @@ def develop(linear: Float[Array, "h w 3"], draws: Draws, share: float) -> Float[
 def defocus(image: Float[Array, "h w 3"], draws: Draws, share: float | Array) -> Array:
     """Blurs a `share` of images, so that a soft picture need not mean a long lens."""
     return gaussian_blur(image, draws.chance(share) * draws.log_uniform(0.7, 9.0))
+
+
+def saved_as_jpeg(photo: Float[Array, "h w 3"], draws: Draws) -> Float[Array, "h w 3"]:
+    """What a small JPEG of quality 60 to 92 loses: half its chroma, and its faint cosines."""
+    coarseness, frequency = draws.uniform(0.16, 0.8), jnp.arange(8)[:, None] + jnp.arange(8)
+
+    def quantized(planes: Array, steps: Array) -> Array:
+        blocks = planes.reshape(len(planes) // 8, 8, -1, 8, planes.shape[-1])
+        steps = coarseness / 255 * jnp.minimum(steps, 99)[:, None, :, None]
+        cosines = jnp.round(dctn(blocks, axes=(1, 3), norm="ortho") / steps) * steps
+        return idctn(cosines, axes=(1, 3), norm="ortho").reshape(planes.shape)
+
+    def resized(image: Array, rows: int, columns: int) -> Array:
+        return jax.image.resize(image, (rows, columns, image.shape[-1]), "linear")
+
+    planes = resized(srgb_from_linear(photo), 256, 320) @ _YCBCR.T
+    luma = quantized(planes[..., :1], 10 + 1.3 * frequency**2)
+    chroma = quantized(resized(planes[..., 1:], 128, 160), 17 + 4 * frequency**2)
+    saved = jnp.concatenate([luma, resized(chroma, 256, 320)], axis=-1) @ np.linalg.inv(_YCBCR).T
+    return linear_from_srgb(resized(jnp.clip(saved, 0, 1), *photo.shape[:2]))
 
 
 def retouch(photo: Float[Array, "h w 3"], draws: Draws, share: float) -> tuple[Array, Array]:

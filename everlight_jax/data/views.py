@@ -16,9 +16,12 @@ from everlight_jax.data.photography import (
     close_up_camera,
     defocus,
     develop,
+    dye,
     exposure,
+    macro_camera,
     random_camera,
     retouch,
+    saved_as_jpeg,
 )
 from everlight_jax.data.props import Staging, add_props
 from everlight_jax.geometry.camera import Camera
@@ -45,6 +48,8 @@ class Augment:
     props: float = 0.0
     staged: float = 0.0  # Props before a backdrop that is turned away.
     close_up: float = 0.0  # A prop as the subject.
+    macro: bool = False  # Whether every view is of the ground alone, dyed,
+    jpeg: bool = False  # and whether every one is saved as a JPEG.
 
 
 class Views(NamedTuple):
@@ -105,7 +110,7 @@ def _sample_view(
 ) -> Views:
     is_close_up = draws.chance(augment.close_up)
     camera, heading = _aim(panorama.lights, is_close_up, draws, augment)
-    turn = _turn(heading)
+    camera, turn = macro_camera(draws) if augment.macro else camera, _turn(heading)
     # Stretching the world keeps lines straight and shadows attached, and makes a new place.
     stretch = jnp.exp(augment.stretch * draws.uniform(-1, 1, 3) * jnp.array([1, 0.5, 1]))
     mirror = jnp.array([jnp.where(draws.chance(0.5), -1.0, 1.0), 1.0, 1.0])
@@ -138,9 +143,11 @@ def _sample_view(
         seen = graded(look(radiance, rays))
         seen = defocus(seen, draws, augment.defocus) if augment.defocus else seen
 
+    seen = dye(seen, draws) if augment.macro else seen
     gain = exposure(seen, draws)
     clipped_off = luminance(jnp.maximum(seen * gain - 1, 0))
     photo, dimming = retouch(develop(seen * gain, draws, augment.develop), draws, augment.retouch)
+    photo = saved_as_jpeg(photo, draws) if augment.jpeg else photo
     photo = jnp.concatenate([photo, jnp.ones_like(photo[..., :1])], axis=-1)
     gain *= dimming
     lights = Lights(lights.direction, lights.sigma, lights.color * gain)

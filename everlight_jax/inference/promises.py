@@ -6,23 +6,24 @@ a stage's stored config.
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import block_diag
 from jaxtyping import Array, Float
 
 from everlight_jax.geometry.blur import cosine_blur_matrix
-from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.resize import resize_map
 from everlight_jax.geometry.sphere import (
     EXACT,
     directions,
     flux,
+    harmonics,
     luminance,
     normalize,
     solid_angles,
 )
 from everlight_jax.lights.gaussians import Lights, lobes
 
-# The heights at which lighting is compared, and its gain is made.
-_MATCH_HEIGHT, _GAIN_HEIGHT = 32, 8
-_STEP = 1.5  # Of `lighting_gain`, which is stable below 2.
+# The heights of the maps whose lighting is compared, and of their irradiance.
+_MATCH_HEIGHT, _NORMALS_HEIGHT = 32, 8
 
 
 def keep_off_photo(
@@ -84,31 +85,43 @@ def lighting_gain(
     current: Float[Array, "H W 3"],
     target: Float[Array, "h w 3"],
     freedom: Float[Array, "y x 1"] | None,
-    exponent: float,
     rounds: int,
-    limit: float,
+    stiffness: float,
+    hue_stiffness: float,
 ) -> Float[Array, "32 64 3"]:
-    """A smooth log gain g, such that `current` · exp(`freedom` · g) lights things as `target` does.
+    """A broad log gain g, such that `current` · exp(g) gives the irradiance that `target` does.
 
-    They are compared after a cosine blur of this `exponent`, and g stays within ±`limit`.
+    It is `freedom` times harmonics of degree 2 or less, which are all that irradiance shows, and is
+    found in `rounds` of Gauss-Newton. A gain of e costs as much as an error of `stiffness`, or of
+    `hue_stiffness` where it differs between the channels.
     """
-    matrix = cosine_blur_matrix(_MATCH_HEIGHT, _GAIN_HEIGHT, exponent)
-    current, target = (resize_map(each, _MATCH_HEIGHT) for each in (current, target))
-    share = 1.0 if freedom is None else resize_map(freedom, _MATCH_HEIGHT)
-    floor = 1e-4 * flux(target).mean() / (4 * jnp.pi) + 1e-20
+    matrix = cosine_blur_matrix(_MATCH_HEIGHT, _NORMALS_HEIGHT, 1)
+    current, target = (resize_map(each, _MATCH_HEIGHT).reshape(-1, 3) for each in (current, target))
+    basis = harmonics(_MATCH_HEIGHT)[..., :9]
+    basis *= jax.lax.rsqrt(flux(basis**2) / (4 * jnp.pi))
+    basis *= 1.0 if freedom is None else resize_map(freedom, _MATCH_HEIGHT)
+    basis = basis.reshape(-1, 9)
+    floor = 1e-4 * target.mean() + 1e-20
+    wanted = jnp.matmul(matrix, target, precision=EXACT) + floor
+    weights = (wanted / wanted.max()) ** 2
+    weights *= jnp.repeat(solid_angles(_NORMALS_HEIGHT), 2 * _NORMALS_HEIGHT)[:, None]
+    weights /= weights.sum()
+    grey = jnp.full((3, 3), 1 / 3)
+    prior = jnp.kron(stiffness**2 * grey + hue_stiffness**2 * (jnp.eye(3) - grey), jnp.eye(9)) / 3
 
-    def blurred(envmap: Array) -> Array:
-        texels = jnp.matmul(matrix, envmap.reshape(-1, 3), precision=EXACT)
-        return texels.reshape(_GAIN_HEIGHT, -1, 3) + floor
+    def gain(coefficients: Array) -> Array:
+        return jnp.matmul(basis, coefficients.reshape(3, 9).T, precision=EXACT)
 
-    wanted = blurred(target)
-    spread = cosine_blur_matrix(_GAIN_HEIGHT, _GAIN_HEIGHT, exponent)
+    def refine(_: int, coefficients: Array) -> Array:
+        lit = (current * jnp.exp(gain(coefficients)))[..., None]
+        columns = jnp.concatenate([lit, lit * basis[:, None]], axis=-1)
+        blurred = jnp.tensordot(matrix, columns, 1, precision=EXACT)
+        reached = blurred[..., 0] + floor
+        slopes = blurred[..., 1:] / reached[..., None]
+        weighted = slopes * weights[..., None]
+        curvature = block_diag(*jnp.einsum("nci,ncj->cij", weighted, slopes, precision=EXACT))
+        pull = jnp.sum(weighted * jnp.log(wanted / reached)[..., None], axis=0).ravel()
+        step = jnp.linalg.solve(curvature + prior, pull - prior @ coefficients)
+        return coefficients + step / jnp.maximum(jnp.abs(step).max(), 1)
 
-    def refine(_: int, gain: Array) -> Array:
-        reached = blurred(current * jnp.exp(share * upsample_map(gain, _MATCH_HEIGHT)))
-        # As in Richardson–Lucy, the error is blurred again. The blur inverts some fine patterns,
-        # which would otherwise grow in every round.
-        error = jnp.matmul(spread, jnp.log(wanted / reached).reshape(-1, 3), precision=EXACT)
-        return (gain + _STEP * error.reshape(gain.shape)).clip(-limit, limit)
-
-    return upsample_map(jax.lax.fori_loop(0, rounds, refine, jnp.zeros_like(wanted)), _MATCH_HEIGHT)
+    return gain(jax.lax.fori_loop(0, rounds, refine, jnp.zeros(27))).reshape(_MATCH_HEIGHT, -1, 3)

@@ -1,14 +1,20 @@
+import io
+
 import jax
 import numpy as np
 import pytest
+import skimage.data
 from ml_collections import ConfigDict
+from PIL import Image
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.draws import Draws
-from everlight_jax.data.props import Props, add_props
+from everlight_jax.data.photography import dye, saved_as_jpeg
+from everlight_jax.data.props import Props, Staging, add_props
 from everlight_jax.data.views import PLAIN, sample_views
 from everlight_jax.geometry.camera import Camera
 from everlight_jax.geometry.sphere import angle_between, direction_from_angles
+from everlight_jax.geometry.srgb import linear_from_srgb, srgb_from_linear
 from everlight_jax.geometry.warp import panorama_to_photo
 from everlight_jax.lights.gaussians import Lights
 from tests.scenes import texel_directions
@@ -54,19 +60,38 @@ def test_a_ray_meets_a_prop_where_geometry_says(is_box, distance, chord):
 
 def test_props_cast_shadows_away_from_the_sun():
     @jax.jit
-    def shadows_beside(azimuth):
+    def shadows_beside(azimuth, draws):
         sun = Lights.from_flux(
             direction_from_angles(azimuth, 60.0)[None], np.float32([0.01]), np.full((1, 3), 30.0)
         )
-        draws = jax.tree.map(lambda field: field[0], Draws.batch(jax.random.key(3), 1))
         # Red ground under white light: only shadowed ground is a darker pure red.
         ground, sky = np.broadcast_to([1.0, 0, 0], (64, 64, 3)), np.full((8, 16, 3), 0.1)
-        seen = add_props(ground, Camera(60.0, -35.0), sky, sun, draws, np.True_)
+        paint, staging = np.zeros((4, 8, 3), np.float32), Staging(np.True_, np.False_)
+        seen = add_props(ground, Camera(60.0, -35.0), sky, sun, paint, staging, draws)
         prop = seen[..., 1] > 0
         shadow = ~prop & (seen[..., 0] < 0.3)
         return (shadow[:, :-1] & prop[:, 1:]).sum(), (prop[:, :-1] & shadow[:, 1:]).sum()
 
-    left, right = shadows_beside(90.0)
+    left, right = np.sum([shadows_beside(90.0, one_draw(seed)) for seed in range(8)], axis=0)
     assert left > 2 * right
-    left, right = shadows_beside(-90.0)
+    left, right = np.sum([shadows_beside(-90.0, one_draw(seed)) for seed in range(8)], axis=0)
     assert right > 2 * left
+
+
+def one_draw(seed):
+    return jax.tree.map(lambda field: field[0], Draws.batch(jax.random.key(seed), 1))
+
+
+def test_a_saved_view_loses_what_pillows_jpeg_does():
+    codes = skimage.data.coffee()[:256, :320]
+    photo, errors = linear_from_srgb(codes / 255), []
+    for quality in (92, 60):
+        Image.fromarray(codes).save(file := io.BytesIO(), "JPEG", quality=quality)
+        errors.append(np.abs(np.asarray(Image.open(file), float) - codes).mean())
+    saved = srgb_from_linear(jax.jit(saved_as_jpeg)(photo, one_draw(0)))
+    assert 0.8 * errors[0] < np.abs(255 * saved - codes).mean() < 1.2 * errors[1]
+
+
+def test_dye_colours_a_grey_surface():
+    dyed = np.array([jax.jit(dye)(np.ones((12, 12, 3)), one_draw(seed)) for seed in range(6)])
+    assert np.median(dyed.max(axis=-1) / dyed.min(axis=-1)) > 2 and dyed.min() > 0

@@ -68,7 +68,7 @@ def test_an_own_guide_is_lined_up_and_keeps_the_lighting(result, home):
     guided = result.with_guide(folder / "yard.exr")
     assert likeness(guided, patches) > 0.9 > 0.4 > likeness(result, patches)
     assert guided.lights.listed() == result.lights.listed()
-    assert jax.jit(irradiance_error)(result.envmap, guided.envmap) < 0.05
+    assert jax.jit(irradiance_error)(result.envmap, guided.envmap) < 0.02
     assert guided.with_guide(OwnGuide.from_bytes(guided.own_guide.to_bytes())) is guided
     assert guided.with_seed(1).guide == guided.with_camera(fov_deg=65).guide == "yard"
     np.testing.assert_array_equal(guided.with_guide(None).envmap, result.envmap)

@@ -11,15 +11,22 @@ from everlight_jax.cli import main
 from everlight_jax.io.backbones import FOLDER_VARIABLE
 
 WIDTH = 64
-COMMON = {"batch_size": 8, "validation_batches": 1, "log_every": 20, "ema_half_life": 8.0}
-COMMON |= dict.fromkeys(["steps", "save_every", "validate_every"], 60)
-PREDICTOR = {"cache.views": 64, "calibration_views": 64, "folds": 2, "fold": 1}
+COMMON = {"batch_size": 8, "validation_batches": 1, "log_every": 15, "ema_half_life": 8.0}
+COMMON |= dict.fromkeys(["steps", "save_every", "validate_every"], 30)
+PREDICTOR = {
+    "cache.views": 64,
+    "cache.macro_views": 0,
+    "cache.jpeg_views": 0,
+    "calibration_views": 64,
+    "folds": 2,
+    "fold": 1,
+}
 PREDICTOR |= {f"augment.{name}": 0.0 for name in ("props", "staged", "close_up", "defocus")}
 PREDICTOR |= {"model.extractor.width": WIDTH, "model.extractor.blocks": (1,)}
 PREDICTOR |= {"model.extractor.token_block": 1, "model.extractor.grid": 4}
 PREDICTOR |= {"model.network.components": 8, "model.network.reader_blocks": 0}
 GENERATOR = {"model.network.height": 16, "model.network.channels": (8, 8)}
-GENERATOR |= {"model.network.light_channels": (4, 4), "panorama_height": 32}
+GENERATOR |= {"model.network.light_channels": (4, 4), "panorama_height": 32, "validate_every": 0}
 
 
 def write_backbone(path):
@@ -44,7 +51,7 @@ def write_backbone(path):
 
 
 @pytest.fixture(scope="module")
-def run(panorama_folder, tmp_path_factory):
+def run(panorama_folder, tmp_path_factory, unoptimised):
     root = tmp_path_factory.mktemp("base")
     write_backbone(root / "dinov2-base" / "model.safetensors")
     with pytest.MonkeyPatch.context() as patch:

@@ -25,9 +25,9 @@ from everlight_jax.models.base.guide import decode_guide, line_up, tinting_gain
 class Matching:
     """The promise that a seed, and so a guide, keeps the lighting."""
 
-    exponent: float
     rounds: int
-    limit: float
+    stiffness: float
+    hue_stiffness: float
     onset_deg: float  # The gain grows from nothing over this distance from the photo.
     continued_deg: float  # Over this one, the photo's continuation gives way to the ambient light.
 
@@ -59,7 +59,8 @@ class BaseGenerator:
         ambient = _at_height(prediction.ambient, height)
         plain = jnp.broadcast_to(ambient.mean(axis=1, keepdims=True), ambient.shape)
         detail = decode_guide(line_up(*guide)) if guide else upsample_map(plain, 4 * height)
-        small, small_view = resize_map(detail, height), resize_map(view, height)
+        middling = resize_map(detail, 4 * height)
+        small, small_view = resize_map(middling, height), resize_map(view, height)
         tint = tinting_gain(small, ambient, self.evening_exponent)
 
         cases = (small * jnp.exp(tint), lights), (plain, lights), (plain, prediction.lights)
@@ -76,12 +77,15 @@ class BaseGenerator:
             gains[1] - gains[2]
         )
 
-        own = resize_map(reflection.outside * (1 - reflection.weight), height)
+        # Judged finely, as the gain and the guide both change within one of the generator's texels.
+        own = _at_height(reflection.outside * (1 - reflection.weight), 4 * height)
+        current = middling * jnp.exp(upsample_map(gain, 4 * height)) * own
         freedom = smoothstep(distance / matching.onset_deg)
-        gain += freedom * lighting_gain(
-            *(small * jnp.exp(gain) * own, wanted * own, freedom),
-            *(matching.exponent, matching.rounds, matching.limit),
+        correction = lighting_gain(
+            *(current, wanted * resize_map(own, height), freedom),
+            *(matching.rounds, matching.stiffness, matching.hue_stiffness),
         )
+        gain += _at_height(correction, height)
         texture = detail * upsample_map(jnp.exp(upsample_map(gain, 4 * height)), len(detail))
         # A plate's lamp must not get a twin.
         mirrored = jnp.minimum(reflection.color, self.border.brightest * wanted.max())

@@ -20,11 +20,12 @@ class LampRules:
     reach: float  # The bandwidth over which a lamp gathers flux.
     unclaimed: float  # The ambient light's claim, against a lamp with all the guide's flux.
     widest: float
+    bulb: float  # Outdoors, a lamp wider than this is a patch of sky, and is made the widest.
     faintest: float  # A light below this share of all the flux stays in the ambient light.
 
 
 def share_out(
-    mean: Float[Array, "h w 3"], lamps: Lights, camera: Camera, rules: LampRules
+    mean: Float[Array, "h w 3"], lamps: Lights, camera: Camera, is_outdoor: Array, rules: LampRules
 ) -> tuple[Lights, Float[Array, "h w 3"]]:
     """The lamps with their flux, and the rest of the map. The photo hides those in its frame."""
     cosine = jnp.sum(directions(len(mean))[:, :, None] * lamps.direction, axis=-1)
@@ -32,5 +33,6 @@ def share_out(
     claims = shares / (shares.sum() + 1e-9) * jnp.exp((cosine - 1) / rules.reach**2)
     total = claims.sum(axis=-1, keepdims=True) + rules.unclaimed
     flux = jnp.einsum("hwk,hwc->kc", claims / total, mean * solid_angles(len(mean)))
-    sigma = jnp.minimum(lamps.sigma, rules.widest)
+    is_sky = is_outdoor & (lamps.sigma > rules.bulb)
+    sigma = jnp.where(is_sky, rules.widest, jnp.minimum(lamps.sigma, rules.widest))
     return Lights.from_flux(lamps.direction, sigma, flux), mean * rules.unclaimed / total

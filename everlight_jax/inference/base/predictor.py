@@ -151,7 +151,7 @@ class BasePredictor:
         likely = ranking.lamp_scores(index, self.ranking, mean + resize_map(excess, len(mean)))
         best = jax.tree.map(lambda field: field[0], ranking.best_guides(scores + likely, 1))
         lamps = line_up_lights(ranking.guide_lamps(index, best.index), best.yaw_deg, best.mirrored)
-        lamps, rest = share_out(mean, lamps, camera, self.lamps)
+        lamps, rest = share_out(mean, lamps, camera, outputs.lighting.outdoor > 0, self.lamps)
         light_map = render_lights(lamps, self.lamps.height)
 
         # Other seeds keep these lights, so their guides should have lamps in the same places.

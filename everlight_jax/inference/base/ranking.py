@@ -54,6 +54,7 @@ class Ranking:
     popularity: float
     outdoor: float
     structure: float  # The correlation of brightness with the photo's: horizon, walls and sky.
+    lone_structure: float  # The same for a user's own guide, of which only the heading is chosen.
     color: float  # Against the photo's.
     profile: float  # Against the ambient light's, by elevation: sky and ground.
     lamps: float
@@ -153,7 +154,8 @@ def _photo_scores(maps: Array, view: Array, ranking: Ranking) -> Array:
     distance = jnp.maximum(distance + jnp.sum(seen[..., 1:] ** 2 * weight), 0)
     # A near match, as of a 360° photo from the same spot, outweighs all else.
     information = jnp.arctanh(jnp.clip(correlation, -0.99, 0.99))
-    return ranking.structure * information - ranking.color * jnp.sqrt(distance + 0.01)
+    structure = ranking.structure if len(maps) > 1 else ranking.lone_structure
+    return structure * information - ranking.color * jnp.sqrt(distance + 0.01)
 
 
 def _correlate(query: Float[Array, "h w C"], maps: Float[Array, "N h w C"]) -> Array:

@@ -6,7 +6,7 @@ folder, such as the folds of a cross-validation, share the work.
 
 import functools
 import itertools
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from jax.sharding import NamedSharding
 
 from everlight_jax.data.batch import Panoramas
 from everlight_jax.data.dataset import RecordOrder, Split
+from everlight_jax.errors import UsageError
 from everlight_jax.io.atomic import atomic_file
 from everlight_jax.training.monitor import say
 
@@ -71,12 +72,13 @@ class ExampleCache:
         """The panorama of each example, by its number in the split."""
         return np.repeat(self._records, self._each)
 
-    def take(self, numbers: np.ndarray) -> Any:
-        rows = np.empty(len(numbers), self._type)
-        for row, number in enumerate(numbers):
-            shard, place = divmod(number, SHARD_PANORAMAS * self._each)
-            rows[row : row + 1] = self._shard(shard)[place : place + 1]
-        return self._structure.unflatten([rows[name] for name in self._type.names or ()])
+    def row(self, number: int) -> np.ndarray:
+        shard, place = divmod(number, SHARD_PANORAMAS * self._each)
+        return self._shard(shard)[place : place + 1]
+
+    def batch(self, rows: Sequence[np.ndarray]) -> Any:
+        joined = np.concatenate(rows)
+        return self._structure.unflatten([joined[name] for name in self._type.names or ()])
 
     def _rows(self, position: int) -> np.ndarray:
         panorama = self._split[int(self._records[position])]
@@ -88,16 +90,31 @@ class ExampleCache:
 
 
 class CachedLoader:
-    """Batches of the examples with these numbers, each once in a round, as `Loader` gives them."""
+    """Batches of these panoramas' examples, each once in a round, as `Loader` gives them."""
 
     def __init__(
-        self, cache: ExampleCache, numbers: np.ndarray, size: int, seed: int, where: NamedSharding
+        self,
+        caches: Sequence[ExampleCache],
+        records: Sequence[int],
+        size: int,
+        seed: int,
+        where: NamedSharding,
     ) -> None:
-        self._cache, self._size, self._sharding = cache, size, where
-        self._order = RecordOrder(numbers[:, None].tolist(), seed)
+        self._caches, self._size, self._sharding = caches, size, where
+        self._examples = [
+            (cache, number)
+            for cache in caches
+            for number in np.flatnonzero(np.isin(cache.records(), records))
+        ]
+        if not self._examples:
+            raise UsageError("a fold has no views. Give fewer folds, or more cache.views.")
+        self._order = RecordOrder([[n] for n in range(len(self._examples))], seed)
 
     def batches(self, first: int = 0) -> Generator[Any, None, None]:
         rows = self._size // jax.process_count()
         for batch in itertools.count(first):
             numbers = self._order.take(batch * self._size + jax.process_index() * rows, rows)
-            yield jax.make_array_from_process_local_data(self._sharding, self._cache.take(numbers))
+            chosen = [cache.row(n) for cache, n in map(self._examples.__getitem__, numbers)]
+            yield jax.make_array_from_process_local_data(
+                self._sharding, self._caches[0].batch(chosen)
+            )

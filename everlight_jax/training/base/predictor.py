@@ -6,7 +6,7 @@ import hashlib
 import itertools
 import json
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,23 +62,24 @@ class CachedPredictorStage(SupervisedStage):
         if settings.folder or "://" in str(folder):
             folder = Path(settings.folder or tempfile.gettempdir())
 
-        def loader(cache: ExampleCache, is_used: Any = True) -> CachedLoader:
-            numbers = np.flatnonzero(np.broadcast_to(is_used, len(cache.records())))
-            return CachedLoader(cache, numbers, config.batch_size, config.seed, sharding)
+        def loader(caches: Sequence[ExampleCache], records: Iterable[int]) -> CachedLoader:
+            return CachedLoader(caches, list(records), config.batch_size, config.seed, sharding)
 
-        cache = self._cache(folder, training, config.augment, settings.views)
+        # However few are asked for, every location is seen.
+        views = max(settings.views, settings.views_per_panorama * len(training.locations))
+        kinds = [(config.augment, views), (config.macro_augment, settings.macro_views)]
+        kinds.append((config.jpeg_augment, settings.jpeg_views))
+        caches = [self._cache(folder, training, *kind) for kind in kinds if kind[1]]
+        every = range(len(training))
         if config.folds:
-            is_held = np.isin(
-                cache.records(),
-                [n for each in training.locations[config.fold :: config.folds] for n in each],
-            )
-            if is_held.all() or not is_held.any():
-                raise UsageError(f"folds is {config.folds}, too many for these locations.")
-            return loader(cache, ~is_held), loader(cache, is_held)
+            held = {n for each in training.locations[config.fold :: config.folds] for n in each}
+            return loader(caches, set(every) - held), loader(caches, held)
         if not (validation and config.validate_every):
-            return loader(cache), None
-        views = config.validation_batches * config.batch_size
-        return loader(cache), loader(self._cache(folder, validation, PLAIN, views))
+            return loader(caches, every), None
+        plain_views = self._cache(
+            folder, validation, PLAIN, config.validation_batches * config.batch_size
+        )
+        return loader(caches, every), loader([plain_views], range(len(validation)))
 
     def init(self, key: Array) -> State:
         camera = Camera(*(jnp.full(1, value) for value in Camera(60.0)))

@@ -13,16 +13,21 @@ RULES = LampRules(**get_config().predictor.model.lamps)
 MEAN = np.exp(2 * texel_directions(16)[..., :1]) * [1.0, 0.8, 0.5]
 
 
-def shared(*azimuths):
+def shared(*azimuths, is_outdoor=False):
     direction = direction_from_angles(np.float32(azimuths), np.full(3, 10.0))
-    lamps = Lights.from_flux(direction, np.float32([0.05, 0.1, 0.6]), np.ones((3, 3)))
-    return jax.jit(share_out, static_argnums=3)(MEAN, lamps, Camera(60.0), RULES)
+    lamps = Lights.from_flux(direction, np.float32([0.02, 0.1, 0.6]), np.ones((3, 3)))
+    return jax.jit(share_out, static_argnums=4)(MEAN, lamps, Camera(60.0), is_outdoor, RULES)
 
 
 def test_the_lamps_and_the_rest_add_up_to_the_mean():
     lamps, rest = shared(90, -90, 180)
     np.testing.assert_allclose(lamps.flux.sum(0) + flux(rest), flux(MEAN), rtol=1e-3)
-    np.testing.assert_allclose(lamps.sigma, [0.05, 0.1, RULES.widest])
+    np.testing.assert_allclose(lamps.sigma, [0.02, 0.1, RULES.widest])
+
+
+def test_outdoors_only_a_bulb_stays_small():
+    sigma = shared(90, -90, 180, is_outdoor=True)[0].sigma
+    np.testing.assert_allclose(sigma, [0.02, RULES.widest, RULES.widest])
 
 
 def test_a_lamp_on_the_bright_side_gets_the_most():
