@@ -15,7 +15,7 @@ demo: .venv/demo-installed
 	@echo "Open out/rocket/preview.png, or edit the lights: $(BIN)/everlight serve out/rocket"
 
 test: .venv/test-installed
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/test-installed
 	$(BIN)/ruff check .

@@ -48,3 +48,8 @@ def panorama_folder(tmp_path_factory):
         rows.append(f"scene_{seed}.exr,{split},place_{seed},{environment}")
     (folder / "manifest.csv").write_text("\n".join(rows) + "\n")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """The training tests are the longest, so they go first and the workers end together."""
+    items.sort(key=lambda item: item.path.parent.name != "training")

@@ -48,13 +48,14 @@ def served(model, tmp_path_factory):
     running.stop()
 
 
-@pytest.fixture(scope="package")
+# Playwright allows one instance at a time, and the exports' tests start their own.
+@pytest.fixture(scope="module")
 def browser():
     with chromium() as running:
         yield running
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def users(served, request, tmp_path_factory):
     """Gives the user of a browser, which starts when first asked for. Firefox speaks German."""
     known = {}

@@ -352,15 +352,13 @@ def test_work_and_its_history_survive_another_photo_and_a_reload(user):
     user.press("a", "m", "p")
     user.click("#viewport", 0.3, 0.8)
     user.settle()
-    kept = user.state
+    kept, key = user.state, user.page.evaluate("() => location.hash")
     user.drop("other.png", yard())
     assert user.state["lights"] != kept["lights"]
 
     user.click("#logo")
-    user.wait(".home:not(.busy) #recent li")
-    key = user.page.evaluate(
-        "() => [...document.querySelectorAll('#recent a')].find((a) => /<b>/.test(a.text)).hash"
-    )
+    user.wait(f".home:not(.busy) #recent a[href='{key}']")
+    assert "<b>" in user.read(f"#recent a[href='{key}']")
     user.click(f"#recent a[href='{key}']")
     user.wait("body:not(.home, .busy)")
     assert user.state == kept

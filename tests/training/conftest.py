@@ -14,8 +14,10 @@ def dataset(tmp_path_factory):
 @pytest.fixture(scope="module")
 def unoptimised():
     """A few tiny steps take far less time than optimising them would."""
+    jax.clear_caches()  # An optimised program from an earlier test would round differently.
     jax.config.update("jax_disable_most_optimizations", True)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
         yield
     jax.config.update("jax_disable_most_optimizations", False)
+    jax.clear_caches()
