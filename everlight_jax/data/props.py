@@ -112,8 +112,8 @@ def add_props(
         lit += facing
 
     # The table is one more surface, after the props.
-    place = tuple(jnp.where(is_prop, a, b / reach) for a, b in zip(local, point, strict=True))
-    albedo = _albedo(jnp.where(is_prop, index, COUNT), place, paint, staging.is_close_up, draws)
+    x, y, z = (jnp.where(is_prop, a, b / reach) for a, b in zip(local, point, strict=True))
+    albedo = _albedo(jnp.where(is_prop, index, COUNT), (x, y, z), paint, staging.is_close_up, draws)
     shine = (0.04 * draws.chance(0.4, COUNT))[index, None] * is_prop[:, None]
     has_table = staging.is_close_up & draws.chance(0.7)
     table_ends = -props.centre[2][0, 0] + reach * draws.log_uniform(0.5, 8)

@@ -212,7 +212,7 @@ class View(NamedTuple):
 
 
 def _number(name: str, value: Any, lowest: float, highest: float) -> float:
-    is_number = isinstance(value, Real) and not isinstance(value, bool)
+    is_number = issubclass(type(value), Real) and not isinstance(value, bool)
     if not (is_number and lowest <= value <= highest):
         shown = f"{value:.4g}" if isinstance(value, float) else f"{value!r:.40}"
         raise UsageError(f"{name} is {shown}; give a number from {lowest:g} to {highest:g}")

@@ -153,7 +153,11 @@ def _for_each_map(
         raise UsageError(f"the map's shape is {list(shape)}; give one of [..., H, 2H, 3]")
     if not isinstance(settings, FitSettings):
         raise UsageError(f"settings is {settings!r}; give a FitSettings")
-    each = functools.partial(fit, settings=settings)  # pyright: ignore
+
+    def one(envmap: Array) -> Fit:
+        return fit(envmap, settings)
+
+    each = one
     for _ in shape[:-3]:
         each = jax.vmap(each)
     return each(maps.astype(jnp.float32))

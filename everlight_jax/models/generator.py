@@ -41,7 +41,8 @@ class Generator(nn.Module):
     def from_config(cls, config: Mapping[str, Any]) -> "Generator":
         names = cls.__dataclass_fields__.keys() - {"parent", "name"}
         sizes = {name: tuple(config[name]) for name in ("channels", "light_channels")}
-        return cls(**{name: config[name] for name in names} | sizes)
+        fields: dict[str, Any] = {name: config[name] for name in names} | sizes
+        return cls(**fields)
 
     @nn.nowrap
     def conditions(

@@ -108,5 +108,8 @@ def _prediction(tensors: dict[str, Any]) -> Prediction:
         is_sun = lights.sigma < 0.0201
         sun = jax.tree.map(lambda field: field[[is_sun.argmax()]], lights)
         sun, guides = Lights(sun.direction, sun.sigma, sun.color * is_sun.any()), Guides.none()
-    camera, ceiling = Camera(*tensors["camera"]), tensors.get("sun_ceiling", np.float32([np.inf]))
+    camera, ceiling = (
+        Camera(*tensors["camera"]),
+        tensors.get("sun_ceiling", np.full(1, np.inf, "f4")),
+    )
     return Prediction(camera, lights, tensors["ambient"], tensors["scene"], sun, guides, ceiling[0])

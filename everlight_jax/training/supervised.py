@@ -8,8 +8,15 @@ import optax
 from jaxtyping import Array
 from ml_collections import ConfigDict
 
-from everlight_jax.data.batch import Panoramas
-from everlight_jax.training.stage import Metrics, State, Step, Tree, update_ema, warmup_cosine
+from everlight_jax.training.stage import (
+    Batch,
+    Metrics,
+    State,
+    Step,
+    Tree,
+    update_ema,
+    warmup_cosine,
+)
 
 CALIBRATION = "calibration"
 
@@ -39,9 +46,7 @@ class SupervisedStage:
     def frozen(self) -> Tree:
         return {}
 
-    def calibrate(
-        self, state: State, frozen: Tree, batches: Iterator[Panoramas], key: Array
-    ) -> State:
+    def calibrate(self, state: State, frozen: Tree, batches: Iterator[Batch], key: Array) -> State:
         return state
 
     def first_state(self, params: Tree) -> State:

@@ -18,6 +18,7 @@ from everlight_jax.geometry.resize import resize_map, upsample_map
 from everlight_jax.geometry.sphere import flux, luminance
 from everlight_jax.inference.base import in_view, ranking
 from everlight_jax.inference.base.lamps import LampRules, share_out
+from everlight_jax.inference.base.ranking import Index
 from everlight_jax.inference.base.sun import Sun, SunRules, decide_sun
 from everlight_jax.inference.promises import keep_off_photo
 from everlight_jax.inference.settings import from_config
@@ -124,7 +125,7 @@ class BasePredictor:
         mean, excess = (each * ~sun.is_present for each in (mean, seen.excess))
         excess = resize_map(excess, self.lamps.height)
         if "guides" in params:
-            index = ranking.Index(*(params["guides"][name] for name in ranking.Index._fields))
+            index = Index(*(params["guides"][name] for name in Index._fields))
             guides, light_map, rest = self._borrow_lamps(index, outputs, seen, sun, ambient, mean)
         else:
             guides, light_map, rest = Guides.none(), upsample_map(mean, len(excess)), 0.0
@@ -136,7 +137,7 @@ class BasePredictor:
 
     def _borrow_lamps(
         self,
-        index: ranking.Index,
+        index: Index,
         outputs: Outputs,
         seen: in_view.InView,
         sun: Sun,

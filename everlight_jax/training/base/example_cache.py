@@ -60,7 +60,7 @@ class ExampleCache:
         self._folder.mkdir(parents=True, exist_ok=True)
         positions = np.arange(len(self._records))
         shards = np.split(positions, positions[SHARD_PANORAMAS::SHARD_PANORAMAS])
-        for number in np.roll(np.arange(len(shards)), -int(start * len(shards))):
+        for number in np.roll(np.arange(len(shards)), -int(start * len(shards))).tolist():
             size = len(shards[number]) * self._each
             if not self._path(number).exists() or len(np.load(self._path(number), "r")) < size:
                 say(f"Caching the backbone's features: part {number + 1} of {len(shards)}")
@@ -104,7 +104,7 @@ class CachedLoader:
         self._examples = [
             (cache, number)
             for cache in caches
-            for number in np.flatnonzero(np.isin(cache.records(), records))
+            for number in np.flatnonzero(np.isin(cache.records(), records)).tolist()
         ]
         if not self._examples:
             raise UsageError("a fold has no views. Give fewer folds, or more cache.views.")
