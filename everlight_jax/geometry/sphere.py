@@ -66,7 +66,7 @@ def harmonic_coefficients(envmap: Float[Array, "H W C"]) -> Float[Array, "9 C"]:
     terms = [jnp.ones_like(x), y, z, x, x * y, y * z, 3 * z * z - 1, x * z, x * x - y * y]
     factors = np.sqrt(np.array([1, 3, 3, 3, 15, 15, 5 / 4, 15, 15 / 4], np.float32) / (4 * np.pi))
     weighted = envmap * solid_angles(len(envmap))
-    return factors[:, None] * jnp.einsum("khw,hwc->kc", jnp.stack(terms), weighted, precision=EXACT)
+    return jnp.einsum("khw,hwc->kc", jnp.stack(terms), weighted, precision=EXACT) * factors[:, None]
 
 
 def solid_angles(height: int) -> Float[np.ndarray, "H 1 1"]:
