@@ -1,6 +1,6 @@
 """What a method must beat, and the most that gaussian lights could achieve.
 
-`mean_map.csv` is the mean of the shipped model's training panoramas. To make it again:
+`mean_map.csv` is the mean of 136 HDR training panoramas. To make one from a folder:
 
     python -m everlight_jax.evaluation.baselines panoramas/train > mean_map.csv
 """
