@@ -12,7 +12,7 @@ from PIL import Image
 
 from everlight_jax.evaluation.crops import Crop
 from everlight_jax.evaluation.scoring import Scored
-from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.resize import map_at_height
 from everlight_jax.render.tonemap import tone_map
 
 MAX_CASES = 40  # For each protocol.
@@ -45,8 +45,7 @@ def worst_cases(cases: Iterable[Case]) -> list[Case]:
 
 @jax.jit
 def _map_picture(envmap: Array) -> Array:
-    change_size = resize_map if len(envmap) >= _MAP_ROWS else upsample_map
-    return tone_map(change_size(envmap, _MAP_ROWS))
+    return tone_map(map_at_height(envmap, _MAP_ROWS))
 
 
 @jax.jit

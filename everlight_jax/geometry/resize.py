@@ -74,3 +74,8 @@ def _overlaps(source_edges: np.ndarray, target_edges: np.ndarray) -> np.ndarray:
     upper = np.minimum(target_edges[1:, None], source_edges[None, 1:])
     lower = np.maximum(target_edges[:-1, None], source_edges[None, :-1])
     return (np.maximum(upper - lower, 0) / np.diff(target_edges)[:, None]).astype(np.float32)
+
+
+def map_at_height(envmap: Float[Array, "H W C"], height: int) -> Float[Array, "h w C"]:
+    """Interpolated if it grows, and averaged if it shrinks."""
+    return (upsample_map if height > len(envmap) else resize_map)(envmap, height)

@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.resize import map_at_height
 from everlight_jax.geometry.sphere import directions
 from everlight_jax.inference.types import Prediction
 from everlight_jax.lights.gaussians import Lights, render_lights
@@ -26,7 +26,7 @@ def composite(
     `view` is the warped photo, with premultiplied coverage.
     """
     height, coverage = len(view), jnp.minimum(view[..., 3:], 1)
-    texture = (upsample_map if height > len(texture) else resize_map)(texture, height)
+    texture = map_at_height(texture, height)
     light_map = render_lights(lights, height)
     residual = jnp.maximum(view[..., :3] - coverage * light_map, 0) + (1 - coverage) * texture
     return residual + light_map, residual

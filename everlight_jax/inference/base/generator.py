@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from everlight_jax.geometry.resize import resize_map, upsample_map
+from everlight_jax.geometry.resize import map_at_height, resize_map, upsample_map
 from everlight_jax.inference.base.border import Border, reflect, smoothstep
 from everlight_jax.inference.promises import lighting_gain
 from everlight_jax.inference.settings import from_config
@@ -56,7 +56,7 @@ class BaseGenerator:
     ) -> Float[Array, "h w 3"]:
         """Without a guide, the ambient light stands in for one."""
         height, reflection = self.network.height, reflect(view, prediction.camera, self.border)
-        ambient = _at_height(prediction.ambient, height)
+        ambient = map_at_height(prediction.ambient, height)
         plain = jnp.broadcast_to(ambient.mean(axis=1, keepdims=True), ambient.shape)
         detail = decode_guide(line_up(*guide)) if guide else upsample_map(plain, 4 * height)
         middling = resize_map(detail, 4 * height)
@@ -67,10 +67,10 @@ class BaseGenerator:
         conditions = [self.network.conditions(small_view, *case) for case in cases]
         batch = jax.tree.map(lambda *each: jnp.stack(each), *conditions)
         gains: Any = self.network.apply({"params": params["generator"]}, batch)
-        # The ambient light was predicted with the estimated lights. An edit changes it as it would
-        # change a plain guide, which is the same for every seed.
         gain, matching = tint + gains[0], self.matching
         distance = resize_map(reflection.distance_deg, height)
+        # The ambient light was predicted with the estimated lights. An edit changes it as it would
+        # change a plain guide, which is the same for every seed.
         # Near the photo, its continuation on that plain guide knows better than the prediction.
         far = smoothstep(distance / matching.continued_deg)
         wanted = (1 - far) * plain * jnp.exp(gains[1]) + far * ambient * jnp.exp(
@@ -78,21 +78,17 @@ class BaseGenerator:
         )
 
         # Judged finely, as the gain and the guide both change within one of the generator's texels.
-        own = _at_height(reflection.outside * (1 - reflection.weight), 4 * height)
+        own = map_at_height(reflection.outside * (1 - reflection.weight), 4 * height)
         current = middling * jnp.exp(upsample_map(gain, 4 * height)) * own
         freedom = smoothstep(distance / matching.onset_deg)
         correction = lighting_gain(
             *(current, wanted * resize_map(own, height), freedom),
             *(matching.rounds, matching.stiffness, matching.hue_stiffness),
         )
-        gain += _at_height(correction, height)
+        gain += map_at_height(correction, height)
         texture = detail * upsample_map(jnp.exp(upsample_map(gain, 4 * height)), len(detail))
         # A plate's lamp must not get a twin.
         mirrored = jnp.minimum(reflection.color, self.border.brightest * wanted.max())
         joined = jnp.concatenate([mirrored * reflection.weight, reflection.weight], axis=-1)
-        joined = _at_height(joined, len(texture))
+        joined = map_at_height(joined, len(texture))
         return texture * (1 - joined[..., 3:]) + joined[..., :3]
-
-
-def _at_height(envmap: Array, height: int) -> Array:
-    return (upsample_map if height > len(envmap) else resize_map)(envmap, height)
